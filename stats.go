@@ -1,0 +1,135 @@
+package weir
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
+)
+
+// Stats counts a subscription's unfinished messages by [State].
+type Stats struct{ Ready, InFlight, Delayed, Retrying, Blocked, Dead int64 }
+
+// TopicInfo is a topic's settings and counters.
+type TopicInfo struct {
+	Name string
+	// Config has every setting, with its default where it was never set.
+	Config TopicConfig
+	// Subscriptions are in order of name.
+	Subscriptions []SubscriptionInfo
+	// Messages and Bytes are what counts against the caps, Delayed included.
+	Messages, Bytes, Delayed int64
+	// Retained messages are finished by every subscription, and still stored.
+	Retained, RetainedBytes int64
+	// Published and Dropped are totals since the topic was made.
+	Published, Dropped int64
+	// Refused counts publishes that got [ErrFull] since the broker started, and
+	// WaitingPublishes those that wait for room now.
+	Refused, WaitingPublishes int64
+	// PublishRate is in messages a second, over the last few seconds.
+	PublishRate float64
+}
+
+// SubscriptionInfo is a subscription's settings and counters.
+type SubscriptionInfo struct {
+	Name string
+	// Config has every setting, with its default where it was never set.
+	Config SubscriptionConfig
+	Stats
+	// DeadByReason splits Dead. It has only the reasons that have any.
+	DeadByReason map[DeadReason]int64
+	// Acked is the total since the subscription was made.
+	Acked int64
+	// AckRate is in messages a second, over the last few seconds.
+	AckRate float64
+	// Consumers is how many are attached now.
+	Consumers int
+	// Oldest is when the oldest message that is due, and neither finished nor
+	// dead, fell due. It is zero if there is none.
+	Oldest time.Time
+}
+
+// Stats reads a subscription's counters. It scans no messages.
+func (c *Client) Stats(ctx context.Context, topic, subscription string) (Stats, error) {
+	info, err := c.Subscription(ctx, topic, subscription)
+	return info.Stats, err
+}
+
+// Topics describes every topic, in order of name.
+func (c *Client) Topics(ctx context.Context) ([]TopicInfo, error) {
+	return c.describe(ctx, "", "")
+}
+
+// Topic describes one topic and its subscriptions.
+func (c *Client) Topic(ctx context.Context, topic string) (TopicInfo, error) {
+	if err := checkNames(topic); err != nil {
+		return TopicInfo{}, err
+	}
+	topics, err := c.describe(ctx, topic, "")
+	if err != nil {
+		return TopicInfo{}, err
+	}
+	if len(topics) == 0 {
+		return TopicInfo{}, fmt.Errorf("%w: there is no topic %q", ErrNotFound, topic)
+	}
+	return topics[0], nil
+}
+
+// Subscription describes one subscription.
+func (c *Client) Subscription(ctx context.Context, topic, subscription string) (SubscriptionInfo, error) {
+	if err := checkNames(topic, subscription); err != nil {
+		return SubscriptionInfo{}, err
+	}
+	topics, err := c.describe(ctx, topic, subscription)
+	if err != nil {
+		return SubscriptionInfo{}, err
+	}
+	if len(topics) == 0 || len(topics[0].Subscriptions) == 0 {
+		return SubscriptionInfo{}, fmt.Errorf("%w: topic %q has no subscription %q", ErrNotFound, topic, subscription)
+	}
+	return topics[0].Subscriptions[0], nil
+}
+
+func (c *Client) describe(ctx context.Context, topic, subscription string) ([]TopicInfo, error) {
+	resp, err := c.broker.Admin().Describe(ctx, &weirv1.DescribeRequest{Topic: topic, Subscription: subscription})
+	if err != nil {
+		return nil, err
+	}
+	topics := make([]TopicInfo, len(resp.GetTopics()))
+	for i, t := range resp.GetTopics() {
+		topics[i] = topicInfoOf(t)
+	}
+	return topics, nil
+}
+
+func topicInfoOf(t *weirv1.Topic) TopicInfo {
+	info := TopicInfo{
+		Name: t.GetName(), Config: topicConfigOf(t.GetSettings()),
+		Messages: t.GetMessages(), Bytes: t.GetBytes(), Delayed: t.GetDelayed(),
+		Retained: t.GetRetained(), RetainedBytes: t.GetRetainedBytes(),
+		Published: t.GetPublished(), Dropped: t.GetDropped(),
+		Refused: t.GetRefused(), WaitingPublishes: t.GetWaitingPublishes(), PublishRate: t.GetPublishRate(),
+	}
+	for _, s := range t.GetSubscriptions() {
+		info.Subscriptions = append(info.Subscriptions, subscriptionInfoOf(s))
+		info.Config.Subscriptions = append(info.Config.Subscriptions, s.GetName())
+	}
+	return info
+}
+
+func subscriptionInfoOf(s *weirv1.Subscription) SubscriptionInfo {
+	info := SubscriptionInfo{
+		Name: s.GetName(), Config: subscriptionConfigOf(s.GetSettings()),
+		Stats: Stats{
+			Ready: s.GetReady(), InFlight: s.GetInFlight(), Delayed: s.GetDelayed(),
+			Retrying: s.GetRetrying(), Blocked: s.GetBlocked(), Dead: s.GetDead(),
+		},
+		DeadByReason: make(map[DeadReason]int64, len(s.GetDeadByReason())),
+		Acked:        s.GetAcked(), AckRate: s.GetAckRate(), Consumers: int(s.GetConsumers()), Oldest: timeOf(s.GetOldest()),
+	}
+	for _, dead := range s.GetDeadByReason() {
+		info.DeadByReason[deadReasons.name(dead.GetReason())] = dead.GetCount()
+	}
+	return info
+}
