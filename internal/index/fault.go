@@ -1,0 +1,61 @@
+package index
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/internal/api"
+)
+
+var errClosed = fmt.Errorf("%w: index", api.ErrClosed)
+
+// fault holds a store's first failure. Any goroutine may use it.
+type fault struct {
+	first    atomic.Pointer[error]
+	happened chan struct{}
+}
+
+func newFault() *fault { return &fault{happened: make(chan struct{})} }
+
+// set records err, unless it is nil or not the first.
+func (f *fault) set(err error) {
+	if err == nil {
+		return
+	}
+	wrapped := fmt.Errorf("index: %w", err)
+	if f.first.CompareAndSwap(nil, &wrapped) {
+		close(f.happened)
+	}
+}
+
+func (f *fault) get() error {
+	if err := f.first.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// catch is deferred around calls in which Pebble decodes files. It answers
+// some bytes that it does not expect with a panic.
+func (f *fault) catch(dir string) {
+	if r := recover(); r != nil {
+		f.set(corrupt(dir, fmt.Errorf("%v", r)))
+	}
+}
+
+func corrupt(path string, cause error) error {
+	return fmt.Errorf("%w: %s: %w (run weir repair)", api.ErrCorrupt, path, cause)
+}
+
+// tableNumber finds the table in Pebble's report of one that is missing or has the wrong size.
+var tableNumber = regexp.MustCompile(`\bL\d: (\d+): `)
+
+// blamedFile returns the file that made Pebble refuse to open.
+func blamedFile(dir string, err error) string {
+	if match := tableNumber.FindStringSubmatch(err.Error()); match != nil {
+		return filepath.Join(dir, match[1]+tableSuffix)
+	}
+	return filepath.Join(dir, catalogName)
+}
