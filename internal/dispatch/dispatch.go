@@ -1,0 +1,164 @@
+// Package dispatch decides who gets which message next: leases, credit, rates
+// and the keys that are busy.
+//
+// It is a cache. It reads the queue, changes it only by proposing commands, and
+// starts empty with each term. Like the queue it has no lock, clock or goroutine.
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/logpb"
+	"github.com/weirmq/weir/internal/queue"
+)
+
+// Proposer adds commands to the entry that is being built.
+type Proposer interface {
+	// OpenIndex is the index that the entry will have.
+	OpenIndex() uint64
+	// ProposeChange of nil only asks for the entry to be committed.
+	ProposeChange(*logpb.Change)
+	ProposeSettles([]api.Settle)
+}
+
+// tokenTermShift leaves each term 2^44 hand-outs.
+const tokenTermShift = 44
+
+// Dispatcher hands out the messages of every subscription.
+type Dispatcher struct {
+	q        *queue.Queue
+	proposer Proposer
+	now      queue.Clocks
+	// After an unclean stop, messages up to this ID may have been running.
+	suspectUpTo uint64
+
+	subs    map[uint64]*sub
+	last    *sub // Most lookups are of the one just looked up.
+	byTopic map[*queue.Topic][]*sub
+	holding map[*queue.Topic][]*sub // Subscriptions that wait for room in a topic they forward to.
+	active  []*sub
+	timers  timeline[*sub]
+
+	lastToken, lastBatch uint64
+	pins                 []pin
+	superseded           supersessions
+	lookahead            int             // Over all subscriptions.
+	runningSuspect       map[uint64]bool // By process.
+	awaitingProcess      []*sub
+	urgent               bool
+	handout              Handout
+
+	freeItems  []*item
+	freeGroups []*group
+	freeKeys   []*keyState
+}
+
+// New starts dispatching for the queue's current term. clean says whether the
+// term before ended in good order.
+func New(q *queue.Queue, p Proposer, clean bool) *Dispatcher {
+	d := &Dispatcher{
+		q: q, proposer: p, now: q.Now(), lastToken: q.Term() << tokenTermShift,
+		subs: map[uint64]*sub{}, byTopic: map[*queue.Topic][]*sub{}, holding: map[*queue.Topic][]*sub{},
+		runningSuspect: map[uint64]bool{},
+	}
+	if !clean {
+		d.suspectUpTo = q.LastID()
+	}
+	return d
+}
+
+// SetNow tells the time, for all calls until the next.
+func (d *Dispatcher) SetNow(now queue.Clocks) { d.now = now }
+
+// Run ends the leases that have run out, and hands out all that can be.
+func (d *Dispatcher) Run() {
+	for s, ok := d.timers.popDue(d.uptime()); ok; s, ok = d.timers.popDue(d.uptime()) {
+		s.onTimer()
+	}
+	// A pass may activate other subscriptions, or its own again.
+	for i := 0; i < len(d.active); i++ {
+		s := d.active[i]
+		if s.active = false; !s.Deleted {
+			s.pass()
+		}
+		d.q.Trim()
+	}
+	clear(d.active)
+	d.active = d.active[:0]
+}
+
+// NextRun is the uptime at which Run has work even if nothing else happens, or queue.Never.
+func (d *Dispatcher) NextRun() int64 { return d.timers.next() }
+
+// TakeUrgent reports whether, since it was last called, a settle was pinned that
+// other messages are waiting for.
+func (d *Dispatcher) TakeUrgent() bool {
+	urgent := d.urgent
+	d.urgent = false
+	return urgent
+}
+
+// Stop ends every consumer with err and gives back every lease. A Run after it
+// proposes what that takes.
+func (d *Dispatcher) Stop(err error) {
+	for _, s := range d.subs {
+		s.endConsumers(err)
+		s.releaseAll()
+	}
+}
+
+func (d *Dispatcher) uptime() int64 { return d.now[queue.Uptime] }
+
+// find returns the state of a subscription, if it has any.
+func (d *Dispatcher) find(number uint64) *sub {
+	if d.last == nil || d.last.Number != number {
+		d.last = d.subs[number]
+	}
+	return d.last
+}
+
+func (d *Dispatcher) state(qs *queue.Sub) *sub {
+	s := d.find(qs.Number)
+	if s == nil {
+		s = newSub(d, qs)
+		d.subs[qs.Number] = s
+		d.byTopic[qs.Topic] = append(d.byTopic[qs.Topic], s)
+	}
+	return s
+}
+
+func (d *Dispatcher) forget(s *sub) {
+	delete(d.subs, s.Number)
+	d.last = nil
+	d.timers.remove(&s.timer)
+	removeFrom(d.byTopic, s.Topic, s)
+	for _, t := range s.heldBy {
+		removeFrom(d.holding, t, s)
+	}
+}
+
+func removeFrom(lists map[*queue.Topic][]*sub, t *queue.Topic, s *sub) {
+	if lists[t] = slices.DeleteFunc(lists[t], func(o *sub) bool { return o == s }); len(lists[t]) == 0 {
+		delete(lists, t)
+	}
+}
+
+// maxFree bounds each list of spare objects.
+const maxFree = 32 << 10
+
+func reuse[T any](free *[]*T) *T {
+	n := len(*free)
+	if n == 0 {
+		return new(T)
+	}
+	v := (*free)[n-1]
+	*free = (*free)[:n-1]
+	return v
+}
+
+func recycle[T any](free *[]*T, v *T) {
+	if len(*free) < maxFree {
+		*free = append(*free, v)
+	}
+}

@@ -1,0 +1,116 @@
+package dispatch
+
+import (
+	"fmt"
+
+	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/queue"
+)
+
+// TopicChanged implements queue.Observer.
+func (d *Dispatcher) TopicChanged(t *queue.Topic) {
+	for _, s := range d.byTopic[t] {
+		if len(s.hungry) > 0 {
+			s.activate()
+		}
+	}
+	if len(d.holding) > 0 {
+		for _, s := range d.holding[t] {
+			s.activate()
+		}
+	}
+}
+
+// Woke implements queue.Observer.
+func (d *Dispatcher) Woke(qs *queue.Sub, pos queue.Pos, rank queue.Rank) {
+	if s := d.find(qs.Number); s != nil {
+		s.noteWoken(pos, rank)
+	}
+}
+
+// Left implements queue.Observer.
+func (d *Dispatcher) Left(qs *queue.Sub, page queue.PageNo, which queue.Bits, how queue.Departure) {
+	s := d.find(qs.Number)
+	if s == nil || qs.Sweeping() && len(s.items.groups) == 0 {
+		return
+	}
+	for i := range which.All() {
+		pos, cause := page.Pos(i), api.RevokedLost
+		if how == queue.Removed {
+			cause = api.RevokedCancelled
+			d.superseded.set(queue.Ref{Sub: s.Number, Pos: pos}, d.lastToken+1)
+		}
+		if it := s.items.get(pos); it != nil {
+			s.revoke(it, cause)
+			s.drop(it)
+			s.activate()
+		}
+	}
+}
+
+// LineMoved implements queue.Observer.
+func (d *Dispatcher) LineMoved(qs *queue.Sub, key uint64) {
+	if s := d.find(qs.Number); s != nil {
+		s.reconsider(key, s.keys[key])
+	}
+}
+
+// SubChanged implements queue.Observer.
+func (d *Dispatcher) SubChanged(qs *queue.Sub) {
+	s := d.find(qs.Number)
+	if s == nil {
+		return
+	}
+	// A seek changes messages without a word, so nothing picked up before its end is kept.
+	if s.Deleted || s.sweeping || s.Sweeping() {
+		s.sweeping, s.minToken = s.Sweeping(), d.lastToken+1
+		for it := range s.items.all() {
+			s.revoke(it, api.RevokedLost)
+		}
+		s.dropAll()
+	}
+	if s.Deleted {
+		s.endConsumers(fmt.Errorf("%w: subscription %q of topic %q has been deleted", api.ErrNotFound, s.Name, s.Topic.Name))
+		d.forget(s)
+		return
+	}
+	if s.sticky != s.Settings.Sticky {
+		s.unassignAll()
+		s.sticky = s.Settings.Sticky
+	}
+	if s.lease != s.Settings.Lease {
+		s.lease = s.Settings.Lease
+		for _, c := range s.consumers {
+			c.heard = d.uptime()
+			c.outlet.SetLease(s.lease)
+			s.wakeBy(c.silentAt())
+		}
+	}
+	s.pace.retune(d.uptime(), s.Settings.Rate)
+	s.activate()
+}
+
+// Counts is what only the dispatcher knows of a subscription.
+type Counts struct {
+	InFlight, Consumers int64
+	Blocked             int64 // Behind their keys, though not parked.
+}
+
+// Counts reads a subscription's counters.
+func (d *Dispatcher) Counts(qs *queue.Sub) Counts {
+	s := d.find(qs.Number)
+	if s == nil {
+		return Counts{}
+	}
+	return Counts{InFlight: int64(s.inFlight), Consumers: int64(len(s.consumers)), Blocked: int64(s.blocked)}
+}
+
+// Whereabouts says which consumer has a message, or that it is behind its key though not parked.
+func (d *Dispatcher) Whereabouts(qs *queue.Sub, pos queue.Pos) (consumer *Consumer, behindKey bool) {
+	if s := d.find(qs.Number); s != nil {
+		if it := s.items.get(pos); it != nil {
+			return it.consumer, it.state == blocked
+		}
+	}
+	return nil, false
+}

@@ -1,0 +1,136 @@
+package dispatch
+
+import (
+	"github.com/weirmq/weir/internal/logpb"
+	"github.com/weirmq/weir/internal/queue"
+)
+
+// passSteps bounds one pass, so that a subscription cannot keep the others waiting.
+const passSteps = 16 << 10
+
+// pass hands out all that it can, in order of rank.
+func (s *sub) pass() {
+	s.beginPass()
+	if !s.Settings.Paused && !s.Sweeping() && !s.heldBack() {
+		s.offerSuspects()
+		s.feedSticky()
+		s.handOutAll()
+	}
+	s.slots = nil
+	for _, c := range s.served {
+		s.dispatch(c)
+	}
+	clear(s.served)
+	s.served = s.served[:0]
+	s.flushChanges()
+}
+
+func (s *sub) handOutAll() {
+	for steps := 0; s.mayHandOut(); steps++ {
+		if steps == passSteps {
+			s.wakeBy(s.d.uptime() + 1)
+			return
+		}
+		clogged := s.lookahead >= s.lookaheadLimit()
+		it := s.next(!clogged)
+		if it == nil {
+			if clogged {
+				s.relieveClog()
+			}
+			return
+		}
+		s.place(it)
+	}
+}
+
+// mayHandOut reports whether the limits allow another message, and some consumer has room for it.
+func (s *sub) mayHandOut() bool {
+	if limit := s.Settings.MaxInFlight; limit > 0 && int64(s.inFlight) >= limit || s.nextConsumer() == nil {
+		return false
+	}
+	if s.Settings.Rate > 0 && s.pace.next > s.d.uptime() {
+		s.wakeBy(s.pace.next)
+		return false
+	}
+	return true
+}
+
+// place hands an item out, or puts it where it must wait.
+func (s *sub) place(it *item) {
+	if it.expires != 0 && it.expires <= s.d.now[queue.Wall] {
+		s.propose(logpb.Change_OP_EXPIRE, it)
+		s.pin(it)
+		return
+	}
+	c := s.hungry[0]
+	if s.sticky {
+		c = s.stickyConsumer(it)
+		defer s.feed(c)
+		if s.assign(c, it) {
+			return
+		}
+	}
+	if it.key != 0 {
+		if c = s.claimKey(it, c); c == nil {
+			return
+		}
+	}
+	if s.repeatSuspect(it) {
+		s.setState(it, suspect)
+		s.suspects = append(s.suspects, it)
+		s.offerSuspects()
+		return
+	}
+	s.handOut(c, it)
+}
+
+// handOut leases an item. It is delivered when the pass ends.
+func (s *sub) handOut(c *Consumer, it *item) {
+	s.beginLease(c, it)
+	if s.Settings.Rate > 0 {
+		s.pace.take(s.d.uptime(), s.Settings.Rate)
+	}
+	if len(c.fresh) == 0 {
+		s.served = append(s.served, c)
+	}
+	c.fresh = append(c.fresh, it)
+	s.handedOut++
+	c.turn--
+	if c.RunLength > 0 {
+		s.addToBatch(c, it)
+	}
+}
+
+// dispatch delivers what a consumer was given in this pass. If any of it must be
+// logged first, all of it waits, and so does what follows, to keep the order.
+func (s *sub) dispatch(c *Consumer) {
+	wait := c.starting > 0
+	for _, it := range c.fresh {
+		it.logged = s.mustLog(it)
+		wait = wait || it.logged
+	}
+	for _, it := range c.fresh {
+		if it.logged {
+			s.propose(logpb.Change_OP_START, it)
+		}
+		if wait {
+			c.starting++
+			s.pinAs(it, starting, false)
+		} else {
+			s.deliver(it)
+		}
+	}
+	if wait {
+		s.d.proposer.ProposeChange(nil)
+	} else {
+		c.outlet.Flush()
+	}
+	clear(c.fresh)
+	c.fresh, c.batchRoom = c.fresh[:0], 0
+	if c.RunLength > 0 {
+		c.turn = 0
+	}
+	if c.Pull {
+		s.retire(c)
+	}
+}

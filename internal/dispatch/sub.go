@@ -1,0 +1,128 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/weirmq/weir/internal/logpb"
+	"github.com/weirmq/weir/internal/queue"
+)
+
+const (
+	// carefulHandOuts is how many of a subscription's hand-outs are logged after
+	// an unclean stop: more than can have been running or on their way to the disk.
+	carefulHandOuts = 16 << 10
+	// idleAfter is how long a subscription with no consumer keeps what it read ahead.
+	idleAfter = int64(5 * time.Second)
+)
+
+// sub is the dispatcher's state for one subscription.
+type sub struct {
+	*queue.Sub
+	d *Dispatcher
+
+	source
+	items    table
+	queue    rankHeap
+	keys     map[uint64]*keyState
+	suspects []*item
+
+	consumers []*Consumer
+	hungry    []*Consumer // Those that may have room, in turn.
+	served    []*Consumer // Those that were given something in this pass.
+	pulled    timeline[*item]
+	heldBy    []*queue.Topic
+	pace      pacer
+	clog      clog
+
+	inFlight, expiring int
+	lookahead, blocked int
+	careful            int
+	sweeping           bool
+	minToken           uint64 // Leases from before the last seek are stale.
+	handedOut          int64
+	lease              time.Duration // As the consumers were last told.
+	sticky             bool
+	lastUsed           int64
+
+	changes [logpb.Change_OP_EXPIRE + 1][]uint64 // To propose, by operation.
+	timer   alarm
+	active  bool
+}
+
+func newSub(d *Dispatcher, qs *queue.Sub) *sub {
+	s := &sub{
+		Sub: qs, d: d, items: table{groups: map[queue.Pos]*group{}}, keys: map[uint64]*keyState{},
+		sweeping: qs.Sweeping(), lease: qs.Settings.Lease, sticky: qs.Settings.Sticky, lastUsed: d.uptime(),
+	}
+	if d.suspectUpTo != 0 {
+		s.careful = carefulHandOuts
+	}
+	s.rewind()
+	return s
+}
+
+func (s *sub) alarm() *alarm { return &s.timer }
+
+// activate asks for a pass in the next Run.
+func (s *sub) activate() {
+	if !s.active {
+		s.active = true
+		s.d.active = append(s.d.active, s)
+	}
+}
+
+// wakeBy asks for onTimer no later than an uptime.
+func (s *sub) wakeBy(due int64) {
+	if due != queue.Never && (s.timer.place == 0 || due < s.timer.due) {
+		s.d.timers.set(s, due)
+	}
+}
+
+func (s *sub) onTimer() {
+	s.expirePulled()
+	s.expireSilent()
+	if len(s.consumers) == 0 && len(s.items.groups) > 0 {
+		if due := s.lastUsed + idleAfter; due > s.d.uptime() {
+			s.wakeBy(due)
+		} else {
+			s.shrink()
+		}
+	}
+	s.activate()
+}
+
+// shrink lets go of what a subscription with no consumer has read ahead. What is
+// behind a key is parked first, so that it still shows as blocked.
+func (s *sub) shrink() {
+	if s.inFlight > 0 || s.clog.parking > 0 || s.park(func(*keyState) bool { return true }) {
+		s.wakeBy(s.d.uptime() + idleAfter/50)
+		return
+	}
+	s.dropAll()
+}
+
+// dropAll forgets every item, and goes back to the start of the queue.
+func (s *sub) dropAll() {
+	for it := range s.items.all() {
+		s.drop(it)
+	}
+	s.queue, s.suspects, s.keys, s.clog = nil, nil, map[uint64]*keyState{}, clog{}
+	for _, c := range s.consumers {
+		c.assigned = nil
+	}
+	s.rewind()
+}
+
+func (s *sub) propose(op logpb.Change_Op, it *item) {
+	s.changes[op] = append(s.changes[op], uint64(it.pos))
+}
+
+// flushChanges ends the record of a hand-out before it logs the next.
+func (s *sub) flushChanges() {
+	for _, op := range [...]logpb.Change_Op{logpb.Change_OP_UNSTART, logpb.Change_OP_EXPIRE, logpb.Change_OP_PARK, logpb.Change_OP_START} {
+		if positions := s.changes[op]; len(positions) > 0 {
+			s.d.proposer.ProposeChange(&logpb.Change{Op: op, Target: s.Number, Positions: positions})
+			s.changes[op] = nil
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package entry
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/codec"
+	"github.com/weirmq/weir/internal/logpb"
+)
+
+// Decoder reads entries one command at a time, reusing its memory.
+type Decoder struct {
+	Header
+	// NextID is one past the last ID of the commands read so far.
+	NextID uint64
+
+	r       codec.Reader
+	size    int
+	command Command
+	topics  [][]byte
+}
+
+// Reset starts on an entry.
+func (d *Decoder) Reset(entry []byte) {
+	d.r, d.size = codec.NewReader(entry), len(entry)
+	d.Header = Header{Time: int64(d.r.Fixed()), Uptime: int64(d.r.Fixed()), Jitter: d.r.Fixed(), FirstID: d.r.Fixed()}
+	d.NextID = d.FirstID
+}
+
+// Err reports whether the entry was malformed.
+func (d *Decoder) Err() error {
+	if d.r.Failed() {
+		return fmt.Errorf("%w: malformed log entry", api.ErrCorrupt)
+	}
+	return nil
+}
+
+// Next returns a command that is valid until the next call, or nil at the end or on an error.
+func (d *Decoder) Next() *Command {
+	// What the last command pointed to must not stay reachable from here.
+	c := &d.command
+	clear(c.Publishes)
+	clear(c.Settles)
+	clear(d.topics)
+	*c = Command{Publishes: c.Publishes[:0], Acks: c.Acks[:0], Settles: c.Settles[:0]}
+	d.topics = d.topics[:0]
+	if d.r.Len() == 0 {
+		if !d.r.Failed() {
+			d.r = codec.Reader{}
+		}
+		return nil
+	}
+	switch d.r.Byte() {
+	case tagTxn:
+		d.txn(c)
+	case tagControl:
+		c.Control = &logpb.Control{}
+		if proto.Unmarshal(d.r.Bytes(), c.Control) != nil {
+			d.r.Fail()
+		}
+	default:
+		d.r.Fail()
+	}
+	if d.r.Failed() {
+		return nil
+	}
+	return c
+}
+
+func (d *Decoder) txn(c *Command) {
+	r := &d.r
+	c.Publishes = d.publishes(c.Publishes)
+	for sub := r.Uint(); sub != 0; sub = r.Uint() {
+		run := AckRun{Sub: sub, Pos: r.Uint(), Count: r.Uint()}
+		if run.Count > api.MaxBatchMessages {
+			r.Fail()
+		}
+		c.Acks = append(c.Acks, run)
+	}
+	for n := r.Count(); n > 0 && !r.Failed(); n-- {
+		c.Settles = append(c.Settles, Settle{
+			Sub: r.Uint(), Pos: r.Uint(), Kind: api.SettleKind(r.Byte()), Attempt: int32(r.Int()),
+			Wait: time.Duration(r.Int()), Error: r.Bytes(), Forwards: d.publishes(nil),
+		})
+	}
+}
+
+func (d *Decoder) publishes(ps []Publish) []Publish {
+	r := &d.r
+	for n := r.Count(); n > 0 && !r.Failed(); n-- {
+		first := len(d.topics)
+		for range r.Count() {
+			d.topics = append(d.topics, r.Bytes())
+		}
+		p := Publish{Topics: d.topics[first:], FirstID: d.NextID, Count: r.Count(), Records: r.Bytes()}
+		p.Offset = d.size - r.Len() - len(p.Records)
+		d.NextID += uint64(p.Count)
+		ps = append(ps, p)
+	}
+	return ps
+}

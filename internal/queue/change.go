@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"fmt"
+
+	"github.com/weirmq/weir/internal/logpb"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
+)
+
+const (
+	// RepeatSuspect is the number of crashes from which a message runs apart from other suspects.
+	RepeatSuspect = 2
+	// fatalCrashes makes a dead letter. The first crash of all is not on record,
+	// because deliveries are logged only after one.
+	fatalCrashes = 4
+)
+
+// change applies an operation to each message that it still fits, and counts those.
+func (q *Queue) change(c *logpb.Change) (changed int64) {
+	for _, p := range c.GetPositions() {
+		if q.changeOne(c, Pos(p)) {
+			changed++
+		}
+	}
+	return changed
+}
+
+func (q *Queue) changeOne(c *logpb.Change, pos Pos) bool {
+	op := c.GetOp()
+	if op == logpb.Change_OP_CANCEL {
+		t := q.topicByNumber[c.GetTarget()]
+		return t != nil && !t.Deleted && q.cancel(t, pos)
+	}
+	s := q.settleable(c.GetTarget(), pos)
+	if s == nil || !q.marksOf(&s.track, pos.Page()).held.Has(pos.Slot()) {
+		return false
+	}
+	if op == logpb.Change_OP_PURGE {
+		q.finishOne(s, pos, Removed)
+		return true
+	}
+	switch x := q.record(s, pos); {
+	case op == logpb.Change_OP_REDRIVE && x.Gate == GateDead:
+		q.redrive(s, x)
+	case op == logpb.Change_OP_RETRY_NOW && x.Gate == GateTime:
+		q.wake(s, x)
+	case op == logpb.Change_OP_EXPIRE && q.expired(s, x):
+		q.expire(s, pos)
+	case !x.deliverable() || s.Sweeping():
+		return false
+	case op == logpb.Change_OP_PARK && x.Gate == noGate:
+		q.wake(s, x)
+	case op == logpb.Change_OP_START:
+		q.start(s, x)
+	case op == logpb.Change_OP_UNSTART && x.StartedTerm != 0:
+		x.StartedTerm = 0
+		q.save(s, x)
+	case op == logpb.Change_OP_DAMAGED:
+		x.addFailure(q.now[Wall], c.GetError())
+		q.bury(s, x, weirv1.DeadReason_DEAD_REASON_CORRUPT)
+	default:
+		return false
+	}
+	return true
+}
+
+// CrashesBy counts the crashes that a message was running in, as seen from a term.
+func (x *Parked) CrashesBy(term uint64) int32 {
+	if x.StartedTerm != 0 && x.StartedTerm != term {
+		return x.Crashes + 1
+	}
+	return x.Crashes
+}
+
+// start logs that a message is being handed out, so that a crash counts against it.
+func (q *Queue) start(s *Sub, x *Parked) {
+	x.Crashes, x.StartedTerm = x.CrashesBy(q.term), q.term
+	switch {
+	case x.Crashes >= fatalCrashes:
+		x.addFailure(q.now[Wall], fmt.Sprintf("its process died %d times while it was running", x.Crashes))
+		q.bury(s, x, weirv1.DeadReason_DEAD_REASON_CRASHED)
+	case x.Gate == noGate:
+		q.wake(s, x)
+	default:
+		q.save(s, x)
+	}
+}

@@ -1,0 +1,238 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/internal/codec"
+)
+
+// maxHoles bounds the ranges of missing numbers that one key remembers. Past it,
+// the lowest counts as passed, and a message that then fills it is a stale dead letter.
+const maxHoles = 4096
+
+// seqs is what a topic knows of one key's numbers. A number that has arrived
+// counts as passed in every subscription where it is not waiting. That covers
+// those that finished, died, were cancelled or came before the subscription.
+type seqs struct {
+	last  uint64 // The highest that has arrived.
+	holes []hole // The numbers below last that have not, in order.
+	// While any of the key's messages is open, the next ones join in the lowest
+	// priority among them. Otherwise priority could undo the producer's order.
+	open int64
+	lane Lane
+}
+
+// hole is the numbers from first to last.
+type hole struct{ first, last uint64 }
+
+// LastSeq is the highest Seq that has fallen due with a key, or 0.
+func (q *Queue) LastSeq(t *Topic, key []byte) uint64 { return q.seqsOf(t, key).last }
+
+func (q *Queue) seqsOf(t *Topic, key []byte) (s seqs) {
+	r, ok := q.get(q.namedRow(t.Number, tableSeqs, key))
+	if !ok {
+		return s
+	}
+	s = seqs{last: r.Uint(), open: r.Int(), lane: Lane(r.Byte())}
+	for r.Len() > 0 {
+		s.holes = append(s.holes, hole{r.Uint(), r.Uint()})
+	}
+	mustDecode(&r, "a key's numbers")
+	return s
+}
+
+func (q *Queue) putSeqs(t *Topic, key []byte, s *seqs) {
+	w := q.value()
+	w.Uint(s.last)
+	w.Int(s.open)
+	w.Byte(byte(s.lane))
+	for _, h := range s.holes {
+		w.Uint(h.first)
+		w.Uint(h.last)
+	}
+	q.store.Set(*q.namedRow(t.Number, tableSeqs, key), *w)
+}
+
+// missing returns the lowest number between two others that has not arrived, or 0.
+func (s *seqs) missing(above, below uint64) uint64 {
+	for _, h := range s.holes {
+		if n := max(h.first, above+1); n <= h.last && n < below {
+			return n
+		}
+	}
+	return 0
+}
+
+// arrive records a number, and reports whether it is new.
+func (q *Queue) arrive(t *Topic, g *gateSet) bool {
+	s, n := q.seqsOf(t, g.key), g.seq
+	if n > s.last {
+		if n > s.last+1 {
+			s.holes = append(s.holes, hole{s.last + 1, n - 1})
+		}
+		s.last = n
+	} else {
+		i := slices.IndexFunc(s.holes, func(h hole) bool { return h.first <= n && n <= h.last })
+		if i < 0 {
+			return false
+		}
+		parts := []hole{{s.holes[i].first, n - 1}, {n + 1, s.holes[i].last}}
+		s.holes = slices.Replace(s.holes, i, i+1, slices.DeleteFunc(parts, func(h hole) bool { return h.first > h.last })...)
+	}
+	if len(s.holes) > maxHoles {
+		s.holes = s.holes[1:]
+	}
+	q.putSeqs(t, g.key, &s)
+	return true
+}
+
+// countSeq notes that a gated message has become open in some subscription, or closed in all.
+func (q *Queue) countSeq(t *Topic, pos Pos, sign int64) {
+	g := q.gatesAt(t, pos)
+	if g.seq == 0 {
+		return
+	}
+	s := q.seqsOf(t, g.key)
+	if s.open += sign; sign > 0 {
+		s.lane = max(s.lane, pos.Lane())
+	} else if s.open == 0 {
+		s.lane = 0
+	}
+	q.putSeqs(t, g.key, &s)
+}
+
+// gap is one key's messages that wait for their turn in one subscription.
+type gap struct {
+	waiting uint64
+	from    uint64 // None of them has a number below this.
+	skipped uint64 // GapTimeout has given up on the numbers up to this.
+	stored  bool
+}
+
+func (q *Queue) gapOf(s *Sub, key []byte) (g gap) {
+	if s.gaps == 0 {
+		return g
+	}
+	if r, ok := q.get(q.namedRow(s.Number, tableGapHead, key)); ok {
+		g = gap{r.Uint(), r.Uint(), r.Uint(), true}
+		mustDecode(&r, "a key's gap")
+	}
+	return g
+}
+
+func (q *Queue) putGap(s *Sub, key []byte, g gap) {
+	row := q.namedRow(s.Number, tableGapHead, key)
+	if g.stored {
+		s.gaps--
+	}
+	if g.waiting == 0 && g.skipped == 0 {
+		q.store.Delete(*row)
+	} else {
+		q.setUints(row, g.waiting, g.from, g.skipped)
+		s.gaps++
+	}
+	q.subChanged(s)
+}
+
+func (q *Queue) gapRow(s *Sub, key []byte, seq uint64) *codec.Writer {
+	k := q.namedRow(s.Number, tableGap, key)
+	k.Fixed(seq)
+	return k
+}
+
+func (q *Queue) enterGap(s *Sub, x *Parked, g *gateSet) {
+	gap := q.gapOf(s, g.key)
+	if gap.waiting++; gap.waiting == 1 || g.seq < gap.from {
+		gap.from = g.seq
+	}
+	q.putGap(s, g.key, gap)
+	q.setUints(q.gapRow(s, g.key, g.seq), uint64(x.Pos))
+	x.inGap, x.Since = true, q.now[Steady]
+	q.park(s, x, GateSeq)
+}
+
+// leaveGap gives up the turn of a message that will not run. The next ones move
+// up in a chore, since the caller may be about to remove them as well.
+func (q *Queue) leaveGap(s *Sub, x *Parked) {
+	if x.inGap {
+		g := q.gatesAt(s.Topic, x.Pos)
+		if q.removeFromGap(s, x, g) {
+			q.addChore(s, choreSeq, g.key, nil)
+		}
+	}
+}
+
+func (q *Queue) removeFromGap(s *Sub, x *Parked, g *gateSet) (othersWait bool) {
+	x.inGap = false
+	q.store.Delete(*q.gapRow(s, g.key, g.seq))
+	gap := q.gapOf(s, g.key)
+	if gap.waiting--; g.seq == gap.from {
+		gap.from++
+	}
+	q.putGap(s, g.key, gap)
+	return gap.waiting > 0
+}
+
+func (q *Queue) advanceSeq(s *Sub, key []byte) {
+	q.advanceSeqWithin(s, key, new(inlineWakes*recordCost))
+}
+
+// advanceSeqWithin lets a key's waiting messages into line, in order, as far as their gates are met.
+func (q *Queue) advanceSeqWithin(s *Sub, key []byte, budget *int) {
+	for gap := q.gapOf(s, key); gap.waiting > 0; gap = q.gapOf(s, key) {
+		if s.Sweeping() || *budget <= 0 {
+			q.addChore(s, choreSeq, key, nil)
+			return
+		}
+		*budget -= recordCost
+		x := q.firstInGap(s, key, &gap)
+		if x.Gate == GateAfter {
+			return
+		}
+		g, seqs := q.gatesAt(s.Topic, x.Pos), q.seqsOf(s.Topic, key)
+		if seqs.missing(gap.skipped, g.seq) != 0 {
+			if s.Settings.GapTimeout < 0 {
+				return
+			}
+			if due := x.Since + int64(s.Settings.GapTimeout); due > q.now[Steady] {
+				q.arm(timer{kind: timerGap, owner: s.Number, due: due, name: key})
+				return
+			}
+			gap.skipped = g.seq - 1
+		}
+		gap.from = g.seq
+		q.putGap(s, key, gap)
+		if id, waits := q.awaited(s, g); waits {
+			q.parkAfter(s, x, id)
+			return
+		}
+		q.removeFromGap(s, x, g)
+		q.wakeLate(s, x, max(seqs.lane, x.Pos.Lane()))
+	}
+}
+
+func (q *Queue) firstInGap(s *Sub, key []byte, g *gap) (x *Parked) {
+	pos, found := Pos(0), false
+	from := q.gapRow(s, key, g.from)
+	q.scan(from, len(*from)-8, func(_, value *codec.Reader) bool {
+		pos, found = Pos(value.Uint()), true
+		return false
+	})
+	if found {
+		x = q.parkedAt(s, pos)
+	}
+	if x == nil {
+		panic(fault("lacks a message that waits for its Seq in subscription %q", s.Name))
+	}
+	return x
+}
+
+// AwaitedSeq is the number that a message on GateSeq waits for.
+func (q *Queue) AwaitedSeq(s *Sub, pos Pos) uint64 {
+	g := q.gatesAt(s.Topic, pos)
+	seqs := q.seqsOf(s.Topic, g.key)
+	if n := seqs.missing(q.gapOf(s, g.key).skipped, g.seq); n != 0 {
+		return n
+	}
+	return g.seq - 1
+}
