@@ -37,8 +37,8 @@ func (f *fault) get() error {
 	return nil
 }
 
-// catch is deferred around calls in which Pebble decodes files. It answers
-// some bytes that it does not expect with a panic.
+// catch is deferred while Pebble opens, since it answers a manifest that
+// contradicts itself with a panic.
 func (f *fault) catch(dir string) {
 	if r := recover(); r != nil {
 		f.set(corrupt(dir, fmt.Errorf("%v", r)))

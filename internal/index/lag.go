@@ -26,8 +26,7 @@ type lag struct {
 func newLag() *lag { return &lag{changed: make(chan struct{}, 1)} }
 
 func (l *lag) addBatch(b *pebble.Batch) {
-	size := int64(b.Len()) + int64(b.Count())*entryOverheadBytes
-	l.handed.Add(size)
+	l.handed.Add(int64(b.Len()) + int64(b.Count())*entryOverheadBytes)
 }
 
 func (l *lag) addMemtable() { l.handed.Add(memtableBytes) }

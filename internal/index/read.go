@@ -9,12 +9,6 @@ import (
 // Get returns the value of key, which is valid until the next call on s.
 func (s *Store) Get(key []byte) (value []byte, ok bool) { return s.lookUp(&s.gets, key) }
 
-// Probe is Get for random keys that are mostly absent.
-func (s *Store) Probe(key []byte) (value []byte, ok bool) {
-	s.cache.widen()
-	return s.lookUp(&s.probes, key)
-}
-
 func (s *Store) lookUp(k *keptIter, key []byte) (value []byte, ok bool) {
 	if !s.usable() || len(key) == 0 {
 		return nil, false

@@ -13,6 +13,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -40,14 +41,15 @@ type Store struct {
 	cache *cache
 
 	pending    *pending
+	prober     prober
 	ranges     keptIter // For Scan and Last.
 	gets       keptIter
 	probes     keptIter
 	key, value []byte // The last result, copied out of Pebble.
 
-	flushed <-chan struct{} // Closed when the latest Flush ends. Nil if there has been a Commit since.
-	closed  chan struct{}
-	watched chan struct{} // Closed when watch returns.
+	flushed    <-chan struct{} // Closed when the latest Flush ends. Nil if there has been a Commit since.
+	closed     chan struct{}
+	background sync.WaitGroup
 }
 
 // Open opens the store in dir, creating it if need be. Opening an existing
@@ -73,16 +75,15 @@ func Open(fs disk.FS, dir string, o Options) (*Store, error) {
 		probes:  keptIter{options: pebble.IterOptions{UseL6Filters: true}},
 		flushed: done,
 		closed:  make(chan struct{}),
-		watched: make(chan struct{}),
 	}
 	s.fs = newGuardFS(fs, dir, s.fault)
 	if s.fault.set(s.fs.load()); s.fault.get() == nil {
 		s.openPebble(dir, o)
 	}
-	go s.watch()
 	if s.fault.get() != nil {
 		return nil, s.Close()
 	}
+	s.background.Go(s.watch)
 	return s, nil
 }
 
@@ -98,8 +99,7 @@ func (s *Store) openPebble(dir string, o Options) {
 // watch does what must follow a flush or compaction but cannot be done in
 // Pebble's callbacks, which hold its lock.
 func (s *Store) watch() {
-	defer close(s.watched)
-	for s.db != nil {
+	for {
 		// Metrics waits for the lock, so the new files are in use by the time it returns.
 		s.lag.sublevels.Store(s.db.Metrics().Levels[0].Sublevels)
 		s.dropIters()
@@ -115,6 +115,7 @@ func (s *Store) watch() {
 func (s *Store) Set(key, value []byte) {
 	if s.writable(key) {
 		s.pending.set(key, value)
+		s.prober.add(key)
 	}
 }
 
@@ -219,7 +220,8 @@ func (s *Store) Close() error {
 		return s.fault.get()
 	}
 	close(s.closed)
-	<-s.watched
+	s.background.Wait()
+	s.prober = prober{}
 	s.pending.reset()
 	if s.db != nil {
 		s.dropIters()
