@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"math"
 
 	"github.com/weirmq/weir/internal/api"
 )
@@ -111,7 +112,7 @@ func decodeFrameHeader(b []byte, s segmentID, offset int64) (frameHeader, bool) 
 		return frameHeader{}, false
 	}
 	synced, length := le.Uint64(b[24:]), le.Uint32(b[32:])
-	if synced > uint64(offset) || length > MaxPayloadBytes {
+	if synced > uint64(offset) || length > MaxPayloadBytes || le.Uint32(b[36:]) > math.MaxUint8 {
 		return frameHeader{}, false
 	}
 	return frameHeader{

@@ -33,7 +33,7 @@ func (f *manifestFile) read() (*manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 
 	// A newer release's file is not even to be synced.
 	preamble := make([]byte, preambleBytes)
@@ -68,10 +68,10 @@ func (f *manifestFile) choose(firstSlot, secondSlot []byte) (*manifest, error) {
 	switch first, second := decodeManifest(firstSlot), decodeManifest(secondSlot); {
 	case first == nil && second == nil:
 		return nil, corrupt(f.path, "is damaged, cut short or not a manifest")
-	case first == nil:
+	case first == nil || (second != nil && first.generation < second.generation):
 		f.stale = 0
 		return second, nil
-	case second == nil || second.generation != first.generation:
+	case second == nil || second.generation < first.generation:
 		f.stale = 1
 		return first, nil
 	default:
@@ -97,7 +97,7 @@ func (f *manifestFile) writeSlots(m *manifest, slots ...int64) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 
 	b := m.encode(f.slotBytes)
 	for _, slot := range slots {

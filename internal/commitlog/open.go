@@ -173,7 +173,7 @@ func (l *Log) checkLive(store [16]byte, e *entry) error {
 	case err != nil:
 		return err
 	case s.size < want:
-		return corrupt(path, "is %d bytes long, and should be %d", s.size, want)
+		return corrupt(path, "is %d bytes long, though %s says it has %d", s.size, l.manifestFile.path, want)
 	case !s.hasHeader:
 		return corrupt(path, "has a damaged header, or is not a segment")
 	case s.header != segmentHeader{store, e.segmentID}:

@@ -100,7 +100,7 @@ func (r *recovery) replaySealed(e entry, offset int64) error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	r.scanner.reset(e.segmentID, file, e.synced)
 	if _, err := r.replay(offset, e.synced); err != nil {
 		return err

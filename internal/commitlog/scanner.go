@@ -26,7 +26,9 @@ func (s *scanner) reset(id segmentID, file disk.File, limit int64) {
 // peek returns the n bytes at offset, or as many as come before the limit. They
 // are valid until the next call.
 func (s *scanner) peek(offset, n int64) ([]byte, error) {
-	n = min(n, s.limit-offset)
+	if n = min(n, s.limit-offset); n == 0 {
+		return nil, nil
+	}
 	if offset < s.start || offset+n > s.start+int64(len(s.window)) {
 		if err := s.slide(offset, min(max(n, windowBytes), s.limit-offset)); err != nil {
 			return nil, err

@@ -83,7 +83,7 @@ func inspectSegment(fsys disk.FS, path string) (segmentFile, error) {
 	if err != nil {
 		return segmentFile{}, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 
 	b := make([]byte, firstOffset+HeaderBytes)
 	if _, err := file.ReadAt(b, 0); err != nil && !errors.Is(err, io.EOF) {
