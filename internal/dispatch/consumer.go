@@ -53,20 +53,32 @@ type Consumer struct {
 	batchRoom      int
 	deliveredBatch uint64
 
-	hungry, silent, retired bool
+	hungry, silent, retired, detached bool
 }
 
 // Attach adds a consumer to a subscription.
 func (d *Dispatcher) Attach(qs *queue.Sub, spec api.Consumer, outlet Outlet) *Consumer {
 	s := d.state(qs)
 	c := &Consumer{Consumer: spec, sub: s, outlet: outlet, hash: queue.HashKey([]byte(spec.Name))}
-	s.consumers = append(s.consumers, c)
-	s.unassignAll()
 	if !spec.Pull {
 		outlet.SetLease(s.lease)
 	}
-	d.Control(c, api.Control{})
+	c.retired = true
+	d.Rejoin(c)
 	return c
+}
+
+// Rejoin gives a pulling consumer another hand-out, when its first came to nothing.
+func (d *Dispatcher) Rejoin(c *Consumer) {
+	switch s := c.sub; {
+	case s.Deleted:
+		c.outlet.End(s.deletedError())
+	case c.retired && !c.detached:
+		c.retired = false
+		s.consumers = append(s.consumers, c)
+		s.unassignAll()
+		d.Control(c, api.Control{})
+	}
 }
 
 // Control takes a consumer's word, which also renews all its leases.
@@ -88,6 +100,7 @@ func (d *Dispatcher) Control(c *Consumer, ctl api.Control) {
 func (d *Dispatcher) Detach(c *Consumer) {
 	s := c.sub
 	s.retire(c)
+	c.detached = true
 	for it := c.first; it != nil; {
 		next := it.next
 		if !c.Pull || it.state == starting {
@@ -103,7 +116,7 @@ func (s *sub) retire(c *Consumer) {
 		return
 	}
 	s.unassignAll()
-	c.retired = true
+	c.retired, c.hungry = true, false
 	s.consumers = slices.DeleteFunc(s.consumers, func(o *Consumer) bool { return o == c })
 	s.hungry = slices.DeleteFunc(s.hungry, func(o *Consumer) bool { return o == c })
 	s.lastUsed = s.d.uptime()

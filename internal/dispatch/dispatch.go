@@ -32,6 +32,7 @@ type Dispatcher struct {
 	now      queue.Clocks
 	// After an unclean stop, messages up to this ID may have been running.
 	suspectUpTo uint64
+	firstTerm   uint64
 
 	subs    map[uint64]*sub
 	last    *sub // Most lookups are of the one just looked up.
@@ -54,15 +55,15 @@ type Dispatcher struct {
 	freeKeys   []*keyState
 }
 
-// New starts dispatching for the queue's current term. clean says whether the
-// term before ended in good order.
-func New(q *queue.Queue, p Proposer, clean bool) *Dispatcher {
+// New starts dispatching for the queue's current term. firstTerm is this
+// process's first, and crashed says that the process before it died.
+func New(q *queue.Queue, p Proposer, firstTerm uint64, crashed bool) *Dispatcher {
 	d := &Dispatcher{
-		q: q, proposer: p, now: q.Now(), lastToken: q.Term() << tokenTermShift,
+		q: q, proposer: p, firstTerm: firstTerm, now: q.Now(), lastToken: q.Term() << tokenTermShift,
 		subs: map[uint64]*sub{}, byTopic: map[*queue.Topic][]*sub{}, holding: map[*queue.Topic][]*sub{},
 		runningSuspect: map[uint64]bool{},
 	}
-	if !clean {
+	if crashed {
 		d.suspectUpTo = q.LastID()
 	}
 	return d
@@ -105,6 +106,13 @@ func (d *Dispatcher) Stop(err error) {
 	for _, s := range d.subs {
 		s.endConsumers(err)
 		s.releaseAll()
+	}
+}
+
+// RevokeAll tells every consumer that its leases end with the term.
+func (d *Dispatcher) RevokeAll() {
+	for _, s := range d.subs {
+		s.revokeAll()
 	}
 }
 

@@ -64,7 +64,10 @@ func (s *sub) unlink(it *item) {
 	}
 	it.prev, it.next = nil, nil
 	if it.state == starting {
-		c.starting--
+		// If all of a pulled hand-out goes before it is delivered, its stream asks again.
+		if c.starting--; c.starting == 0 && c.Pull {
+			c.outlet.Flush()
+		}
 	}
 	s.pulled.remove(&it.deadline)
 }
@@ -128,6 +131,12 @@ func (s *sub) releaseAll() {
 func (s *sub) revoke(it *item, cause api.RevokeCause) {
 	if it.state == leased && !it.consumer.Pull {
 		it.consumer.outlet.Revoke(api.Revoked{Lease: s.leaseOf(it), Cause: cause})
+	}
+}
+
+func (s *sub) revokeAll() {
+	for it := range s.items.all() {
+		s.revoke(it, api.RevokedLost)
 	}
 }
 

@@ -64,13 +64,11 @@ func (d *Dispatcher) SubChanged(qs *queue.Sub) {
 	// A seek changes messages without a word, so nothing picked up before its end is kept.
 	if s.Deleted || s.sweeping || s.Sweeping() {
 		s.sweeping, s.minToken = s.Sweeping(), d.lastToken+1
-		for it := range s.items.all() {
-			s.revoke(it, api.RevokedLost)
-		}
+		s.revokeAll()
 		s.dropAll()
 	}
 	if s.Deleted {
-		s.endConsumers(fmt.Errorf("%w: subscription %q of topic %q has been deleted", api.ErrNotFound, s.Name, s.Topic.Name))
+		s.endConsumers(s.deletedError())
 		d.forget(s)
 		return
 	}
@@ -88,6 +86,10 @@ func (d *Dispatcher) SubChanged(qs *queue.Sub) {
 	}
 	s.pace.retune(d.uptime(), s.Settings.Rate)
 	s.activate()
+}
+
+func (s *sub) deletedError() error {
+	return fmt.Errorf("%w: subscription %q of topic %q has been deleted", api.ErrNotFound, s.Name, s.Topic.Name)
 }
 
 // Counts is what only the dispatcher knows of a subscription.

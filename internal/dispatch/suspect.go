@@ -8,7 +8,7 @@ import (
 
 // repeatSuspect reports whether an item has been running in several crashes.
 func (s *sub) repeatSuspect(it *item) bool {
-	return it.parked != nil && it.parked.CrashesBy(s.d.q.Term()) >= queue.RepeatSuspect
+	return it.parked != nil && it.parked.CrashesBefore(s.d.firstTerm) >= queue.RepeatSuspect
 }
 
 // mustLog reports whether a hand-out goes in the log first, so that a crash can be laid at its door.
@@ -17,7 +17,7 @@ func (s *sub) mustLog(it *item) bool {
 		s.careful--
 		return true
 	}
-	return it.parked != nil && it.parked.CrashesBy(s.d.q.Term()) > 0
+	return it.parked != nil && it.parked.CrashesBefore(s.d.firstTerm) > 0
 }
 
 // offerSuspects hands one repeat suspect to each process that runs none. If that

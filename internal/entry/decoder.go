@@ -102,3 +102,10 @@ func (d *Decoder) publishes(ps []Publish) []Publish {
 	}
 	return ps
 }
+
+// HeaderOf reads only an entry's header.
+func HeaderOf(entry []byte) Header {
+	var d Decoder
+	d.Reset(entry)
+	return d.Header
+}

@@ -252,7 +252,9 @@ type Change struct {
 	Target    uint64   `protobuf:"varint,2,opt,name=target,proto3" json:"target,omitempty"`
 	Positions []uint64 `protobuf:"varint,3,rep,packed,name=positions,proto3" json:"positions,omitempty"`
 	// For OP_DAMAGED.
-	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// For OP_START: a hand-out still open from a term before this one was cut short by a crash.
+	FirstTerm     uint64 `protobuf:"varint,5,opt,name=first_term,json=firstTerm,proto3" json:"first_term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +315,13 @@ func (x *Change) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *Change) GetFirstTerm() uint64 {
+	if x != nil {
+		return x.FirstTerm
+	}
+	return 0
 }
 
 // Tick does a bounded amount of whatever is due.
@@ -434,12 +443,14 @@ const file_control_proto_rawDesc = "" +
 	"\x04seek\x18\x04 \x01(\v2\x14.weir.v1.SeekRequestH\x00R\x04seek\x12*\n" +
 	"\x06change\x18\x05 \x01(\v2\x10.weir.log.ChangeH\x00R\x06change\x12$\n" +
 	"\x04tick\x18\x06 \x01(\v2\x0e.weir.log.TickH\x00R\x04tickB\t\n" +
-	"\acommand\"\x9d\x02\n" +
+	"\acommand\"\xbc\x02\n" +
 	"\x06Change\x12#\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x13.weir.log.Change.OpR\x02op\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\x04R\x06target\x12\x1c\n" +
 	"\tpositions\x18\x03 \x03(\x04R\tpositions\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xa1\x01\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12\x1d\n" +
+	"\n" +
+	"first_term\x18\x05 \x01(\x04R\tfirstTerm\"\xa1\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tOP_CANCEL\x10\x01\x12\f\n" +

@@ -21,6 +21,7 @@ func (q *Queue) Sub(number uint64) *Sub { return q.subByNumber[number] }
 
 func (q *Queue) createTopic(name string) *Topic {
 	q.lastNumber++
+	q.settingsChanges++
 	t := newTopic(q.lastNumber, name)
 	q.topics[name], q.topicByNumber[t.Number] = t, t
 	q.topicChanged(t)

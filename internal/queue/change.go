@@ -51,7 +51,7 @@ func (q *Queue) changeOne(c *logpb.Change, pos Pos) bool {
 	case op == logpb.Change_OP_PARK && x.Gate == noGate:
 		q.wake(s, x)
 	case op == logpb.Change_OP_START:
-		q.start(s, x)
+		q.start(s, x, c.GetFirstTerm())
 	case op == logpb.Change_OP_UNSTART && x.StartedTerm != 0:
 		x.StartedTerm = 0
 		q.save(s, x)
@@ -64,17 +64,18 @@ func (q *Queue) changeOne(c *logpb.Change, pos Pos) bool {
 	return true
 }
 
-// CrashesBy counts the crashes that a message was running in, as seen from a term.
-func (x *Parked) CrashesBy(term uint64) int32 {
-	if x.StartedTerm != 0 && x.StartedTerm != term {
+// CrashesBefore counts the crashes that a message was running in, as seen by a
+// process whose first term is given.
+func (x *Parked) CrashesBefore(firstTerm uint64) int32 {
+	if x.StartedTerm != 0 && x.StartedTerm < firstTerm {
 		return x.Crashes + 1
 	}
 	return x.Crashes
 }
 
 // start logs that a message is being handed out, so that a crash counts against it.
-func (q *Queue) start(s *Sub, x *Parked) {
-	x.Crashes, x.StartedTerm = x.CrashesBy(q.term), q.term
+func (q *Queue) start(s *Sub, x *Parked, firstTerm uint64) {
+	x.Crashes, x.StartedTerm = x.CrashesBefore(firstTerm), q.term
 	switch {
 	case x.Crashes >= fatalCrashes:
 		x.addFailure(q.now[Wall], fmt.Sprintf("its process died %d times while it was running", x.Crashes))

@@ -12,6 +12,9 @@ import (
 )
 
 func (q *Queue) control(c *logpb.Control, out *Outcome) error {
+	if c.GetChange() == nil && c.GetTick() == nil {
+		q.settingsChanges++
+	}
 	switch c := c.GetCommand().(type) {
 	case *logpb.Control_SetTopic:
 		return q.setTopic(c.SetTopic, out)

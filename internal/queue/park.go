@@ -38,7 +38,7 @@ type Parked struct {
 	Redriven bool
 
 	// StartedTerm is the term in which it was logged as handed out, until that is
-	// settled. Finding an earlier term here means that its process died.
+	// settled. Finding an earlier process's term here means that it died.
 	StartedTerm uint64
 	Crashes     int32
 

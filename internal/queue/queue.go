@@ -28,11 +28,12 @@ type Queue struct {
 	observer Observer
 
 	meta
-	topics        map[string]*Topic
-	topicByNumber map[uint64]*Topic // Includes those still being deleted.
-	subByNumber   map[uint64]*Sub
-	namedSubs     int
-	retainedBytes int64
+	topics          map[string]*Topic
+	topicByNumber   map[uint64]*Topic // Includes those still being deleted.
+	subByNumber     map[uint64]*Sub
+	namedSubs       int
+	retainedBytes   int64
+	settingsChanges uint64
 	// Those with unfinished background work, by number.
 	busyTopics, busySubs []uint64
 

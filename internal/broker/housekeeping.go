@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/payload"
+	"github.com/weirmq/weir/internal/queue"
+)
+
+const (
+	// checkpointWork bounds the replay after a crash, in bytes of plain log.
+	checkpointWork = 128 << 20
+	// A checkpoint follows any change within the first of these, and one that frees a segment within the second.
+	checkpointPeriod, reclaimPeriod = 30 * time.Second, 200 * time.Millisecond
+	// movePeriod is how long a segment's use must stand still before it is worth copying from.
+	movePeriod = time.Second
+)
+
+// housekeeping makes checkpoints, and gives back the disk that they free.
+type housekeeping struct {
+	background sync.WaitGroup
+
+	checkpointAt  int64 // An uptime, or queue.Never while nothing has changed.
+	checkpointing bool
+	checkpointed  uint64 // The segment that the last checkpoint ended in.
+
+	backups int // While any runs, no segment is deleted.
+
+	planAt     int64
+	stopMove   context.CancelFunc // Set while a move runs.
+	houseFault error
+}
+
+func (h *housekeeping) init() { h.checkpointAt, h.planAt = queue.Never, 0 }
+
+func (e *engine) housekeepingDue() int64 {
+	due := int64(queue.Never)
+	if !e.checkpointing && !e.mustSync {
+		due = e.checkpointAt
+	}
+	if e.stopMove == nil {
+		due = min(due, e.planAt)
+	}
+	return due
+}
+
+func (e *engine) noteApplied() {
+	period := checkpointPeriod
+	if e.payloads.Emptied() || e.applied.Segment != e.checkpointed && e.shortBy() > 0 {
+		period = reclaimPeriod
+	}
+	e.checkpointAt = min(e.checkpointAt, e.after(period))
+	e.planAt = min(e.planAt, e.after(movePeriod))
+	e.meters.wake(e.uptime())
+}
+
+func (e *engine) keepHouse() error {
+	if e.meters.due <= e.uptime() {
+		e.meters.sample(e.q, e.uptime())
+	}
+	checkpoint := !e.checkpointing && (e.work >= checkpointWork || e.checkpointAt <= e.uptime())
+	if checkpoint || e.index.Pending() >= commitBytes {
+		wasWaiting := e.mustSync
+		switch e.mustSync = e.synced < e.q.Index(); {
+		case e.mustSync && !wasWaiting:
+			e.committer.Sync()
+		case e.mustSync:
+		case checkpoint:
+			e.startCheckpoint()
+		default:
+			e.commit()
+		}
+	}
+	if e.stopMove == nil && e.planAt <= e.uptime() {
+		e.startMove()
+	}
+	return e.houseFault
+}
+
+// checkpoint commits the state, and returns a function that waits until that is
+// durable and then deletes the segments that it does not need.
+func (e *engine) checkpoint() (finish func() error) {
+	e.commit()
+	e.work, e.checkpointAt, e.checkpointed = 0, queue.Never, e.applied.Segment
+	var unneeded []uint64
+	for _, seg := range e.log.Segments() {
+		// A running move's side segment is listed before the engine hears what is in it.
+		if done := seg.Side && e.stopMove == nil || e.replayed(seg); done && !e.payloads.Needed(seg.Number) {
+			unneeded = append(unneeded, seg.Number)
+		}
+	}
+	if e.backups > 0 {
+		unneeded = nil
+	}
+	flushed, log := e.index.Flush(), e.log
+	return func() error {
+		if err := flushed(); err != nil || len(unneeded) == 0 {
+			return err
+		}
+		return log.Remove(unneeded...)
+	}
+}
+
+// replayed reports whether a main segment has been applied to its end.
+func (e *engine) replayed(seg commitlog.Segment) bool {
+	return !seg.Side && seg.Number < e.applied.Segment
+}
+
+func (e *engine) startCheckpoint() {
+	e.checkpointing = true
+	e.measureSpace()
+	e.inBackground(e.checkpoint(), func(err error) {
+		e.checkpointing, e.houseFault = false, err
+		e.measureSpace()
+	})
+}
+
+func (e *engine) lastCheckpoint() error {
+	e.background.Wait()
+	return e.checkpoint()()
+}
+
+// inBackground runs work beside the engine, and then done on it, if it is still running.
+func (e *engine) inBackground(work func() error, done func(error)) {
+	e.background.Go(func() {
+		err := guard(work)
+		e.inbox.tell(func(current *engine) {
+			if current == e {
+				done(err)
+			}
+		})
+	})
+}
+
+// startMove copies forward the few live messages of old segments, if there are such.
+func (e *engine) startMove() {
+	if e.planAt = queue.Never; e.closing {
+		return
+	}
+	var sealed []commitlog.Segment
+	for _, seg := range e.log.Segments() {
+		if seg.Side || e.replayed(seg) {
+			if sealed = append(sealed, seg); !e.payloads.Needed(seg.Number) {
+				e.checkpointAt = min(e.checkpointAt, e.after(reclaimPeriod))
+			}
+		}
+	}
+	move, settling := e.payloads.Plan(sealed, e.opts.SegmentBytes, e.shortBy() > 0)
+	if settling {
+		e.planAt = e.after(movePeriod)
+	}
+	if move == nil {
+		return
+	}
+	var ctx context.Context
+	ctx, e.stopMove = context.WithCancel(context.Background())
+	e.inBackground(func() error { return move.Copy(ctx, e.log) }, func(err error) { e.finishMove(move, err) })
+}
+
+func (e *engine) finishMove(move *payload.Move, err error) {
+	e.stopMove()
+	e.stopMove = nil
+	e.payloads.Finish(move)
+	e.checkpointAt, e.planAt = e.uptime(), e.after(reclaimPeriod)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		e.opts.Logger.Warn("weir could not copy live messages out of an old segment, which stays", "error", err)
+		e.planAt = e.after(checkpointPeriod)
+	}
+}
+
+func (e *engine) cancelMove() {
+	if e.stopMove != nil {
+		e.stopMove()
+	}
+}

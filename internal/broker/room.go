@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"fmt"
+
+	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/queue"
+)
+
+// tryWrite writes a submission, or refuses it for good, or else returns why it must wait.
+func (e *engine) tryWrite(s *submission) (full error) {
+	publishes := s.txn.Publishes
+	full, never := e.checkRoom(publishes)
+	if full != nil && s.txn.Divisible {
+		if part := e.fittingPart(publishes[0]); part[0].Count > 0 {
+			publishes, full, never = part, nil, false
+		} else {
+			part[0] = leading(publishes[0], 1)
+			full, never = e.checkRoom(part)
+		}
+	}
+	switch {
+	case never:
+		s.answer(api.Result{Err: full})
+	case full == nil:
+		e.write(s, publishes)
+	default:
+		return full
+	}
+	return nil
+}
+
+// fittingPart is the most leading messages of p that there is room for.
+func (e *engine) fittingPart(p api.Publish) []api.Publish {
+	fits := func(n int) bool {
+		full, _ := e.checkRoom([]api.Publish{leading(p, n)})
+		return full == nil
+	}
+	// Doubling first keeps the cost in step with what fits, not with what waits.
+	lo, step := 0, 1
+	for ; lo+step <= p.Count && fits(lo+step); step *= 2 {
+		lo += step
+	}
+	for step /= 2; step > 0; step /= 2 {
+		if lo+step <= p.Count && fits(lo+step) {
+			lo += step
+		}
+	}
+	return []api.Publish{leading(p, lo)}
+}
+
+func leading(p api.Publish, n int) api.Publish {
+	rest := p.Records
+	for range n {
+		_, rest, _ = api.NextRecord(rest)
+	}
+	return api.Publish{Topics: p.Topics, Count: n, Records: p.Records[:len(p.Records)-len(rest)]}
+}
+
+// checkRoom says why publishes do not fit, and whether they never will.
+func (e *engine) checkRoom(publishes []api.Publish) (full error, never bool) {
+	var sums map[*queue.Topic]load
+	for i := range publishes {
+		p := &publishes[i]
+		for _, name := range p.Topics {
+			t := e.q.Topic(name)
+			if err := e.checkSpace(t, len(p.Records)); err != nil && e.fresh(t, p).messages > 0 {
+				return err, false
+			}
+			if t == nil || t.Settings.MaxMessages == 0 && t.Settings.MaxBytes == 0 {
+				continue
+			}
+			before := e.pending[t].plus(sums[t], 1)
+			if len(publishes) > 1 {
+				if sums == nil {
+					sums = map[*queue.Topic]load{}
+				}
+				sums[t] = sums[t].plus(loadOf(p), 1)
+			}
+			if all := before.plus(loadOf(p), 1); t.Over(all.messages, all.bytes) {
+				if full, never = checkCaps(t, before, e.fresh(t, p)); full != nil {
+					return full, never
+				}
+			}
+		}
+	}
+	return nil, false
+}
+
+func checkCaps(t *queue.Topic, pending, add load) (full error, never bool) {
+	check := func(unit string, held, adding, limit int64) {
+		switch {
+		case limit == 0 || adding == 0 || never:
+		case adding > limit && (!t.Settings.DropOldest || add.messages == 1):
+			full, never = fmt.Errorf("%w: %w: the publish has %d %s, and the cap of topic %q is %d", api.ErrTooLarge, api.ErrFull, adding, unit, t.Name, limit), true
+		case held+adding > limit && !t.Settings.DropOldest:
+			full = fmt.Errorf("%w: topic %q holds %d %s and its cap is %d; consume it, or raise the cap", api.ErrFull, t.Name, held, unit, limit)
+		}
+	}
+	check("messages", t.Messages+pending.messages, add.messages, t.Settings.MaxMessages)
+	check("bytes", t.Bytes+pending.bytes, add.bytes, t.Settings.MaxBytes)
+	return full, never
+}
+
+// fresh is a publish's load without its duplicates, which need no room.
+func (e *engine) fresh(t *queue.Topic, p *api.Publish) load {
+	l := loadOf(p)
+	var f api.Fields
+	for rest := p.Records; t != nil && len(rest) > 0; {
+		var r api.Record
+		if r, rest, _ = api.NextRecord(rest); r.Fields(&f) != nil {
+			continue
+		}
+		if _, repeat := e.q.FirstWith(t, f.DedupID, e.now); repeat {
+			l = l.plus(load{1, int64(len(r) - api.RecordOverhead)}, -1)
+		}
+	}
+	return l
+}
+
+// onlyRepeats reports whether a submission would store nothing, and so need not wait its turn.
+func (e *engine) onlyRepeats(s *submission) bool {
+	p := &s.txn.Publishes[0]
+	return len(s.txn.Publishes) == 1 && len(p.Topics) == 1 && e.fresh(e.q.Topic(p.Topics[0]), p).messages == 0
+}
+
+// book counts a publish against its topics' caps until it is applied, and
+// reports whether they are all Async.
+func (e *engine) book(s *submission, p *api.Publish) (async bool) {
+	e.spend(len(p.Records))
+	async = true
+	for _, name := range p.Topics {
+		t := e.q.Topic(name)
+		async = async && t != nil && t.Settings.Async
+		if t != nil && (t.Settings.MaxMessages > 0 || t.Settings.MaxBytes > 0) {
+			e.pending[t] = e.pending[t].plus(loadOf(p), 1)
+			s.bookings = append(s.bookings, booking{t, loadOf(p)})
+		}
+	}
+	return async
+}
+
+func (e *engine) unbook(s *submission) {
+	for _, r := range s.bookings {
+		if e.pending[r.topic] = e.pending[r.topic].plus(r.load, -1); e.pending[r.topic].messages == 0 {
+			delete(e.pending, r.topic)
+		}
+	}
+}
