@@ -47,6 +47,9 @@ func (m *Mem) SetCapacity(capacity int64) {
 // except that a write may store a prefix, Close still closes, DropCache still
 // drops, and Sync behaves as on Linux: the unsynced bytes stay readable until
 // DropCache, but no later Sync makes them durable unless they are written again.
+//
+// In a synctest bubble a hook should not sleep in OpClose. Pebble closes files
+// while it holds a mutex, and virtual time stands still while others wait for it.
 func (m *Mem) SetHook(hook func(Op) error) { m.hook.Store(&hook) }
 
 func (m *Mem) callHook(op Op) error {

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync/atomic"
+	"time"
 
 	"github.com/weirmq/weir/internal/api"
 )
@@ -13,29 +14,33 @@ var errClosed = fmt.Errorf("%w: index", api.ErrClosed)
 
 // fault holds a store's first failure. Any goroutine may use it.
 type fault struct {
-	first    atomic.Pointer[error]
+	first    atomic.Pointer[failure]
 	happened chan struct{}
+}
+
+type failure struct {
+	err error
+	at  time.Time
 }
 
 func newFault() *fault { return &fault{happened: make(chan struct{})} }
 
 // set records err, unless it is nil or not the first.
 func (f *fault) set(err error) {
-	if err == nil {
-		return
-	}
-	wrapped := fmt.Errorf("index: %w", err)
-	if f.first.CompareAndSwap(nil, &wrapped) {
+	if err != nil && f.first.CompareAndSwap(nil, &failure{fmt.Errorf("index: %w", err), time.Now()}) {
 		close(f.happened)
 	}
 }
 
 func (f *fault) get() error {
-	if err := f.first.Load(); err != nil {
-		return *err
+	if first := f.first.Load(); first != nil {
+		return first.err
 	}
 	return nil
 }
+
+// age returns the time since the failure, which must have happened.
+func (f *fault) age() time.Duration { return time.Since(f.first.Load().at) }
 
 // catch is deferred while Pebble opens, since it answers a manifest that
 // contradicts itself with a panic.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,7 @@ const (
 	loadedManifest = manifestPrefix + "000001"
 )
 
-// retryPause slows Pebble's background jobs, which retry a failure at once and for ever.
-const retryPause = 20 * time.Millisecond
+const minPause = 10 * time.Millisecond
 
 // guardFS is the file system that Pebble sees.
 //
@@ -46,13 +46,15 @@ type guardFS struct {
 	disk   disk.FS
 	dir    string
 	fault  *fault
+	closed <-chan struct{}
 
 	current   string      // The manifest that the marker points to. Pebble's manifest lock guards it.
 	newTables atomic.Bool // Whether any was created since the directory was last synced.
+	open      sync.Map    // The set of open tables.
 }
 
-func newGuardFS(fsys disk.FS, dir string, f *fault) *guardFS {
-	return &guardFS{FS: vfs.NewMem(), disk: fsys, dir: dir, fault: f}
+func newGuardFS(fsys disk.FS, dir string, f *fault, closed <-chan struct{}) *guardFS {
+	return &guardFS{FS: vfs.NewMem(), disk: fsys, dir: dir, fault: f, closed: closed}
 }
 
 // load turns the catalog into the files that Pebble expects to find.
@@ -122,7 +124,7 @@ func (g *guardFS) quietly(change func() error) {
 // onTable makes a call whose failure Pebble can take.
 func (g *guardFS) onTable(path string, call func() error) error {
 	if err := g.fault.get(); err != nil {
-		time.Sleep(retryPause)
+		g.pause()
 		return err
 	}
 	err := call()
@@ -131,6 +133,17 @@ func (g *guardFS) onTable(path string, call func() error) error {
 	}
 	g.fault.set(err)
 	return err
+}
+
+// pause slows Pebble's background jobs, which retry a failure at once and for
+// ever. It grows with the age of the fault, so it is short for the only read
+// of the store's own that can meet it: one that was already under way.
+func (g *guardFS) pause() {
+	time.Sleep(minPause)
+	select {
+	case <-time.After(g.fault.age()):
+	case <-g.closed:
+	}
 }
 
 func (g *guardFS) path(name string) string { return filepath.Join(g.dir, name) }

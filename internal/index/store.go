@@ -76,7 +76,7 @@ func Open(fs disk.FS, dir string, o Options) (*Store, error) {
 		flushed: done,
 		closed:  make(chan struct{}),
 	}
-	s.fs = newGuardFS(fs, dir, s.fault)
+	s.fs = newGuardFS(fs, dir, s.fault, s.closed)
 	if s.fault.set(s.fs.load()); s.fault.get() == nil {
 		s.openPebble(dir, o)
 	}
@@ -227,6 +227,7 @@ func (s *Store) Close() error {
 		s.dropIters()
 		s.fault.set(s.db.Close())
 	}
+	s.fs.closeTables()
 	s.cache.close()
 	s.fault.set(s.lock.Close())
 	return s.fault.get()

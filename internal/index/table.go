@@ -27,7 +27,15 @@ func (g *guardFS) openTable(name string, mode disk.Mode) (vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	g.open.Store(t, nil)
 	return t, nil
+}
+
+// closeTables closes what Pebble has not: it forgets a table on some of its error paths.
+func (g *guardFS) closeTables() {
+	for t := range g.open.Range {
+		_ = t.(*table).Close()
+	}
 }
 
 func (t *table) do(call func() error) error { return t.fs.onTable(t.path, call) }
@@ -62,7 +70,9 @@ func (t *table) Sync() error     { return t.do(t.file.Sync) }
 func (t *table) SyncData() error { return t.Sync() }
 
 func (t *table) Close() error {
-	t.fs.fault.set(t.file.Close())
+	if _, open := t.fs.open.LoadAndDelete(t); open {
+		t.fs.fault.set(t.file.Close())
+	}
 	return nil
 }
 
