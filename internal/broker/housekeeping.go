@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/disk"
 	"github.com/weirmq/weir/internal/payload"
 	"github.com/weirmq/weir/internal/queue"
 )
@@ -27,6 +29,7 @@ type housekeeping struct {
 	checkpointAt  int64 // An uptime, or queue.Never while nothing has changed.
 	checkpointing bool
 	checkpointed  uint64 // The segment that the last checkpoint ended in.
+	settingsCopy
 
 	backups int // While any runs, no segment is deleted.
 
@@ -63,7 +66,7 @@ func (e *engine) keepHouse() error {
 		e.meters.sample(e.q, e.uptime())
 	}
 	checkpoint := !e.checkpointing && (e.work >= checkpointWork || e.checkpointAt <= e.uptime())
-	if checkpoint || e.index.Pending() >= commitBytes {
+	if checkpoint || e.index.Pending() >= datadir.CommitBytes {
 		wasWaiting := e.mustSync
 		switch e.mustSync = e.synced < e.q.Index(); {
 		case e.mustSync && !wasWaiting:
@@ -96,12 +99,22 @@ func (e *engine) checkpoint() (finish func() error) {
 	if e.backups > 0 {
 		unneeded = nil
 	}
-	flushed, log := e.index.Flush(), e.log
+	flushed, saveSettings, log := e.index.Flush(), e.settingsSaver(), e.log
 	return func() error {
-		if err := flushed(); err != nil || len(unneeded) == 0 {
+		if err := flushed(); err != nil {
 			return err
 		}
-		return log.Remove(unneeded...)
+		// The segments may hold commands that the settings file lacks. But on a
+		// full disk they must go first, and the index alone has those for a moment.
+		err := saveSettings()
+		full := errors.Is(err, disk.ErrNoSpace)
+		if len(unneeded) == 0 || err != nil && !full {
+			return nil
+		}
+		if err = log.Remove(unneeded...); err == nil && full {
+			_ = saveSettings() // The next checkpoint tries again.
+		}
+		return err
 	}
 }
 
@@ -115,6 +128,9 @@ func (e *engine) startCheckpoint() {
 	e.measureSpace()
 	e.inBackground(e.checkpoint(), func(err error) {
 		e.checkpointing, e.houseFault = false, err
+		if e.settingsUnsaved() {
+			e.checkpointAt = min(e.checkpointAt, e.after(checkpointPeriod))
+		}
 		e.measureSpace()
 	})
 }

@@ -1,28 +1,20 @@
 package broker
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 
 	"github.com/weirmq/weir/internal/api"
-	"github.com/weirmq/weir/internal/codec"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/entry"
 	"github.com/weirmq/weir/internal/index"
 	"github.com/weirmq/weir/internal/payload"
 	"github.com/weirmq/weir/internal/queue"
 )
-
-// commitBytes is how much may be pending in the index before it is handed over.
-const commitBytes = 1 << 20
-
-// nodeKey holds the log's store ID and the position that the index covers.
-var nodeKey = []byte{'N'}
 
 // state is the log and all that is made by applying it.
 type state struct {
@@ -38,7 +30,10 @@ type state struct {
 
 // openState opens the files and replays the log from where the index left off.
 func openState(opts *Options) (st *state, err error) {
-	logDir, indexDir := filepath.Join(opts.Dir, "log"), filepath.Join(opts.Dir, "index")
+	logDir, indexDir := filepath.Join(opts.Dir, datadir.LogName), filepath.Join(opts.Dir, datadir.IndexName)
+	if err := datadir.CheckFinished(opts.FS, opts.Dir); err != nil {
+		return nil, err
+	}
 	if err := checkNotOrphaned(opts, logDir, indexDir); err != nil {
 		return nil, err
 	}
@@ -73,13 +68,10 @@ func checkNotOrphaned(opts *Options, logDir, indexDir string) error {
 }
 
 func (st *state) replay(indexDir string) (err error) {
-	store := strictStore{st.index}
-	if value, ok := store.Get(nodeKey); ok {
-		r, id := codec.NewReader(value), st.log.StoreID()
-		if !bytes.Equal(r.Bytes(), id[:]) {
-			return fmt.Errorf("%w: the index in %s belongs to another log (run weir repair)", api.ErrCorrupt, indexDir)
-		}
-		st.applied = commitlog.Position{Segment: r.Uint(), Offset: r.Int()}
+	store := datadir.Store{Store: st.index}
+	id, applied, ok := store.Covered()
+	if st.applied = applied; ok && id != st.log.StoreID() {
+		return fmt.Errorf("%w: the index in %s belongs to another log (run weir repair)", api.ErrCorrupt, indexDir)
 	}
 	st.payloads = payload.Open(store)
 	st.q = queue.Open(store, st.payloads)
@@ -87,7 +79,7 @@ func (st *state) replay(indexDir string) (err error) {
 		if _, err := st.apply(f); err != nil {
 			return err
 		}
-		if st.index.Pending() >= commitBytes {
+		if st.index.Pending() >= datadir.CommitBytes {
 			st.commit()
 		}
 		return nil
@@ -127,61 +119,11 @@ func (st *state) apply(f *commitlog.Frame) ([]queue.Outcome, error) {
 func (st *state) commit() {
 	st.q.Flush()
 	st.payloads.Flush()
-	var w codec.Writer
-	id := st.log.StoreID()
-	w.Bytes(id[:])
-	w.Uint(st.applied.Segment)
-	w.Int(st.applied.Offset)
-	st.index.Set(nodeKey, w)
+	datadir.Store{Store: st.index}.Cover(st.log.StoreID(), st.applied)
 	st.index.Commit()
 }
 
 func (st *state) close(clean bool) error { return errors.Join(st.index.Close(), st.log.Close(clean)) }
 
-// strictStore turns a failed read into a queue.Fault, so that "not found" can be trusted.
-type strictStore struct{ *index.Store }
-
-func (s strictStore) check(found bool) {
-	if !found {
-		if err := s.Err(); err != nil {
-			panic(queue.Fault{Err: err})
-		}
-	}
-}
-
-func (s strictStore) Get(key []byte) ([]byte, bool) {
-	value, ok := s.Store.Get(key)
-	s.check(ok)
-	return value, ok
-}
-
-func (s strictStore) Probe(key []byte) ([]byte, bool) {
-	value, ok := s.Store.Probe(key)
-	s.check(ok)
-	return value, ok
-}
-
-func (s strictStore) Last(lo, hi []byte) (key, value []byte, ok bool) {
-	key, value, ok = s.Store.Last(lo, hi)
-	s.check(ok)
-	return key, value, ok
-}
-
-func (s strictStore) Scan(lo, hi []byte, visit func(key, value []byte) bool) {
-	s.Store.Scan(lo, hi, visit)
-	s.check(false)
-}
-
-// guard runs fn, and turns a panic into an error: weir never takes its host down.
-func guard(fn func() error) (err error) {
-	defer func() {
-		switch p := recover().(type) {
-		case nil:
-		case queue.Fault:
-			err = p.Err
-		default:
-			err = fmt.Errorf("weir: internal error, please report it: %v\n%s", p, debug.Stack())
-		}
-	}()
-	return fn()
-}
+// guard runs fn, and turns a panic into an error.
+func guard(fn func() error) error { return datadir.Guard(fn) }
