@@ -61,7 +61,7 @@ const (
 
 // merge visits a range of the committed keys, with the pending writes laid over them.
 func (s *Store) merge(lo, hi []byte, dir direction, visit func(key, value []byte) bool) {
-	if !s.usable() || emptyRange(lo, hi) {
+	if lo = nonEmpty(lo); !s.usable() || emptyRange(lo, hi) {
 		return
 	}
 	it := s.take(&s.ranges)

@@ -13,6 +13,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -129,15 +130,13 @@ func (s *Store) Delete(key []byte) {
 // DeleteRange removes the keys in a range. It slows reads until it has been
 // compacted away, so it suits thousands of keys at a time and not a few.
 func (s *Store) DeleteRange(lo, hi []byte) {
-	if len(lo) == 0 {
-		lo = []byte{0} // The least key there can be.
-	}
+	lo = nonEmpty(lo)
 	if hi == nil {
 		last, _, ok := s.Last(lo, nil)
 		if !ok {
 			return
 		}
-		hi = append(last[:len(last):len(last)], 0)
+		hi = slices.Concat(last, leastKey)
 	}
 	if s.usable() && !emptyRange(lo, hi) {
 		s.pending.deleteRange(lo, hi)
@@ -205,7 +204,16 @@ func (s *Store) Err() error {
 
 func (s *Store) usable() bool { return s.Err() == nil }
 
-// writable keeps the empty key from Pebble, whose flush would panic on it.
+// Pebble panics on the empty key, so it is never given one, even as a bound.
+var leastKey = []byte{0}
+
+func nonEmpty(lo []byte) []byte {
+	if len(lo) == 0 {
+		return leastKey
+	}
+	return lo
+}
+
 func (s *Store) writable(key []byte) bool {
 	if len(key) == 0 {
 		s.fault.set(fmt.Errorf("%w: empty key", api.ErrInvalid))
