@@ -2,6 +2,7 @@ package weir
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weir/internal/api"
@@ -10,11 +11,6 @@ import (
 // ConsumeOption configures [Client.Consume] or [Client.ConsumeBatch]. One that
 // is out of range, or is not meant for the call, makes it return [ErrInvalid].
 type ConsumeOption struct{ set func(*consumeConfig) error }
-
-const (
-	maxWorkers   = 1 << 16
-	maxBatchSize = 8192
-)
 
 type consumeConfig struct {
 	minWorkers, maxWorkers int
@@ -44,16 +40,22 @@ func newConsumeConfig(batched bool, opts []ConsumeOption) (consumeConfig, error)
 			return cfg, err
 		}
 	}
+	if cfg.orderedRuns {
+		cfg.batchWait = 0
+	}
+	cfg.minWorkers, cfg.maxWorkers = min(cfg.minWorkers, maxHeld), min(cfg.maxWorkers, maxHeld)
 	return cfg, nil
 }
 
-// Workers bounds how many handlers run at once; the default is 1 to 256, and the
-// limit 65,536. Workers are added while messages wait for slow handlers, and shed
-// when idle. Workers(1, 1) handles messages in the order of their delivery.
+// Workers bounds how many handlers run at once; the default is 1 to 256. Workers
+// are added while all are held up in slow handlers, and shed when idle. However
+// many there are, a consumer holds at most 8,192 messages.
+//
+// Workers(1, 1) handles messages in the order of their delivery.
 func Workers(min, max int) ConsumeOption {
 	return ConsumeOption{func(cfg *consumeConfig) error {
-		if min < 1 || max < min || max > maxWorkers {
-			return fmt.Errorf("%w: Workers(%d, %d); it needs 1 <= min <= max <= %d", ErrInvalid, min, max, maxWorkers)
+		if min < 1 || max < min {
+			return fmt.Errorf("%w: Workers(%d, %d); it needs 1 <= min <= max", ErrInvalid, min, max)
 		}
 		cfg.minWorkers, cfg.maxWorkers = min, max
 		return nil
@@ -106,6 +108,9 @@ func Use(mw ...func(Handler) Handler) ConsumeOption {
 		if cfg.batched && len(mw) > 0 {
 			return fmt.Errorf("%w: Use is for Consume; with ConsumeBatch, wrap the BatchHandler itself", ErrInvalid)
 		}
+		if slices.ContainsFunc(mw, func(wrap func(Handler) Handler) bool { return wrap == nil }) {
+			return fmt.Errorf("%w: Use was given a nil middleware", ErrInvalid)
+		}
 		cfg.middleware = append(cfg.middleware, mw...)
 		return nil
 	}}
@@ -119,8 +124,8 @@ func BatchSize(n int, wait time.Duration) ConsumeOption {
 		switch {
 		case !cfg.batched:
 			return fmt.Errorf("%w: BatchSize is for ConsumeBatch", ErrInvalid)
-		case n < 1 || n > maxBatchSize:
-			return fmt.Errorf("%w: BatchSize is %d; it must be from 1 to %d", ErrInvalid, n, maxBatchSize)
+		case n < 1 || n > maxHeld:
+			return fmt.Errorf("%w: BatchSize is %d; it must be from 1 to %d", ErrInvalid, n, maxHeld)
 		}
 		cfg.batchSize, cfg.batchWait = n, wait
 		return api.CheckWait("the wait of BatchSize", wait)

@@ -35,6 +35,11 @@ type Message struct {
 	Seq uint64
 	// After lists earlier messages of the topic that must be finished first.
 	After []ID
+
+	// inherited is set in a Delivery's message, and so in copies of it, when it has
+	// fields that Forward must drop. Values alone cannot tell such a copy from a
+	// new message that asks for the same Delay.
+	inherited *inherited
 }
 
 // Receipt confirms that a message is stored.

@@ -54,8 +54,8 @@ func BeforePublish(hook func(ctx context.Context, topic string, m *Message) erro
 
 // OnAsyncError sets a hook that is told of each message that
 // [Client.PublishAsync] fails to publish, in place of the log. It may be called
-// from several goroutines at once. [Client.Flush] and [Client.Close] wait for
-// it, so it must not call them.
+// from several goroutines at once. The topic's queue waits for it, so it must not
+// wait for PublishAsync, [Client.Flush] or [Client.Close].
 func OnAsyncError(hook func(topic string, m Message, err error)) Option {
 	return clientOption(func(o *options) { o.onAsyncError = hook })
 }

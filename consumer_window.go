@@ -1,0 +1,45 @@
+package weir
+
+import "github.com/weirmq/weir/internal/api"
+
+const (
+	// maxHeld is the most messages that one consumer, or one Receive, holds.
+	maxHeld = 8192
+	// A consumer holds prefetchBytes beyond what is running, and maxHeldBytes in all.
+	prefetchBytes = 8 << 20
+	maxHeldBytes  = 256 << 20
+	// The window's bytes move in steps, so that small messages never change them.
+	windowStep = 1 << 20
+)
+
+// resize tells the broker if the window should change.
+func (c *consumer) resize() {
+	c.prefetch.Adjust(c.pool.Size(), maxHeld/c.batchSize)
+	if window := c.wantedWindow(); window != c.window {
+		c.send(window)
+	}
+}
+
+// send also renews every lease.
+func (c *consumer) send(window api.Window) {
+	c.window = window
+	_ = c.stream.Send(api.Control{Window: window}) // Recv reports a stream that has ended.
+}
+
+func (c *consumer) wantedWindow() api.Window {
+	if c.stopping {
+		return api.Window{Bytes: 1} // No messages. A zero Window would change nothing.
+	}
+	jobs := max(c.pool.Size()-c.busy, 0) + c.prefetch.Size()
+	messages := min(c.running.messages+jobs*c.batchSize, maxHeld-maxHeld%c.batchSize)
+	if c.orderedRuns && c.maxWorkers == 1 {
+		messages = c.batchSize
+	}
+	ahead := prefetchBytes
+	if c.batched && len(c.queue) > 0 { // Room to fill a batch of large messages.
+		batch := min(int64(c.queueBytes/len(c.queue))*int64(c.batchSize), api.MaxBatchBytes)
+		ahead = max(ahead, int(batch)+2*windowStep)
+	}
+	bytes := min(c.running.bytes+ahead, maxHeldBytes)
+	return api.Window{Messages: messages, Bytes: bytes - bytes%windowStep}
+}
