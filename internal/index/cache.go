@@ -4,7 +4,7 @@ import "github.com/cockroachdb/pebble/v2"
 
 // Memtables and batches that wait to be flushed are charged to the cache too.
 const (
-	narrowCacheBytes = 11 << 20
+	narrowCacheBytes = 8 << 20
 	wideCacheBytes   = 32 << 20
 )
 

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	maxUnflushedBytes = 6 << 20
+	maxUnflushedBytes = 4 << 20
 	maxSublevels      = 32
 
 	entryOverheadBytes = 24 // What Pebble adds to each key of a batch that waits to be flushed.

@@ -18,7 +18,7 @@ const (
 
 	// Memtables are small because they only gather small commits. Pebble
 	// flushes a large batch as it is, which is cheaper than inserting it.
-	memtableBytes = 1 << 20
+	memtableBytes = 256 << 10
 
 	blockBytes       = 16 << 10
 	maxOpenFiles     = 256

@@ -152,7 +152,7 @@ func (s *Store) Commit() {
 	if !s.usable() || s.pending.written == 0 {
 		return
 	}
-	batch := s.db.NewBatchWithSize(s.pending.batchBytes())
+	batch := s.db.NewBatch(pebble.WithInitialSizeBytes(s.pending.batchBytes()))
 	err := s.pending.writeTo(batch)
 	if err == nil {
 		s.lag.addBatch(batch)
