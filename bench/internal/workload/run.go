@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/bench/internal/peer"
+)
+
+// Spec describes a trial to the process that runs it.
+type Spec struct {
+	Workload, Peer string
+	Dir            string  // A folder of the trial's own.
+	Scale          float64 // Multiplies counts and durations.
+	// Crash asks for the stage that precedes the measurement and ends in kill -9.
+	Crash bool
+	// Profile, if set, begins the names of a CPU and a heap profile.
+	Profile string
+	// Spawned is the time just before this process was started.
+	Spawned time.Time
+}
+
+// Run runs a trial, which should have the process to itself.
+func Run(spec Spec) (Metrics, error) {
+	wi := slices.IndexFunc(All, func(w Workload) bool { return w.Name == spec.Workload })
+	pi := slices.IndexFunc(peer.All, func(p peer.Peer) bool { return p.Name == spec.Peer })
+	if wi < 0 || pi < 0 {
+		return nil, fmt.Errorf("there is no workload %q or no peer %q", spec.Workload, spec.Peer)
+	}
+	return run(spec, All[wi], peer.All[pi])
+}
+
+func run(spec Spec, w Workload, p peer.Peer) (_ Metrics, err error) {
+	t := newTrial(spec, w, p)
+	if p.Name == peer.NameRaw {
+		return rawLimit(t, w.rawGroup)
+	}
+	if p.Server != nil {
+		if t.server, err = p.Server.NewServer(spec.Dir); err != nil {
+			return nil, err
+		}
+		defer t.server.Kill()
+	}
+	stopProfile, err := startProfile(spec.Profile)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.open(); err != nil {
+		return nil, err
+	}
+	if spec.Crash {
+		return nil, w.crash(t)
+	}
+	m, err := w.run(t)
+	if err = errors.Join(err, stopProfile()); err != nil {
+		return nil, err // With no Close, which may hang on what went wrong.
+	}
+	m["messages"], m["duplicates"] = float64(t.sent), float64(t.duplicates.Load())
+	return m, errors.Join(t.failure(), t.q.Close())
+}
+
+func startProfile(prefix string) (stop func() error, err error) {
+	if prefix == "" {
+		return func() error { return nil }, nil
+	}
+	cpu, err := os.Create(prefix + ".cpu.prof")
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		pprof.StopCPUProfile()
+		heap, err := os.Create(prefix + ".heap.prof")
+		if err != nil {
+			return errors.Join(err, cpu.Close())
+		}
+		runtime.GC() // A heap profile is as of the last collection.
+		return errors.Join(pprof.WriteHeapProfile(heap), heap.Close(), cpu.Close())
+	}, pprof.StartCPUProfile(cpu)
+}
