@@ -1,0 +1,93 @@
+package simulation
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/internal/api"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
+)
+
+const (
+	// drainRounds is how many seconds a backlog may take to drain, and then the log to shrink.
+	drainRounds = 120
+	// largestEntry bounds a Txn, and so a segment that was made to fit one.
+	largestEntry = 64 << 10
+)
+
+// drain is the last life: all that is owed is delivered, and the disk is given back.
+func (l *life) drain() {
+	for _, s := range l.subs {
+		if s.seeking {
+			l.seek(l.dice, s)
+		}
+		d := l.dice.fork()
+		l.clients.Go(func() { l.consume(d, s, true) })
+	}
+	for _, t := range l.topics {
+		l.setTopic(t, -1)
+	}
+	var left *weirv1.Topic
+	if !l.eventually(func() bool { left = l.drainSome(); return left == nil }) {
+		l.failf("the queue does not drain: %v", left)
+	}
+	l.stop()
+	l.within("a client's call", l.clients.Wait)
+	l.resting, l.stop = context.WithCancel(context.Background())
+	if !l.audit() {
+		l.failf("the last audit was refused")
+	}
+	// There remain the active segment and the next.
+	limit := l.opts.SegmentBytes + max(l.opts.SegmentBytes, largestEntry)
+	if !l.eventually(func() bool { n, bytes := segmentsOn(l.disk); return n <= 2 && bytes <= limit }) {
+		n, bytes := segmentsOn(l.disk)
+		l.failf("everything is finished, and the log still has %d segments of %d bytes in all", n, bytes)
+	}
+}
+
+func (l *life) eventually(holds func() bool) bool {
+	for range drainRounds {
+		if holds() {
+			return true
+		}
+		if !l.sleep(time.Second) {
+			break
+		}
+	}
+	return false
+}
+
+// drainSome fills a gap in some Seq and redrives the dead. It returns a topic that is not empty yet, if any.
+func (l *life) drainSome() *weirv1.Topic {
+	gaps := false
+	if l.locked(func() { gaps = len(l.unsent) > 0 }); gaps {
+		l.send(l.dice, func(b *batch) {
+			for _, spec := range l.unsent {
+				l.add(b, api.Message{Key: spec.Key, Seq: spec.Seq}, 0, orders)
+			}
+			l.unsent = nil
+		})
+	}
+	described, err := l.broker.Admin().Describe(context.Background(), &weirv1.DescribeRequest{})
+	if l.vet("Describe", err); err != nil || gaps {
+		return &weirv1.Topic{Name: orders}
+	}
+	var left *weirv1.Topic
+	for _, t := range l.topics {
+		got := named(described.GetTopics(), t.name)
+		for _, s := range t.subs {
+			if named(got.GetSubscriptions(), s.name).GetDead() > 0 {
+				l.revive(s, weirv1.Action_ACTION_REDRIVE)
+			}
+		}
+		if got.GetMessages() != 0 || got.GetBytes() != 0 || slices.ContainsFunc(got.GetSubscriptions(), holdsAny) {
+			left = got
+		}
+	}
+	return left
+}
+
+func holdsAny(s *weirv1.Subscription) bool {
+	return s.GetReady()|s.GetInFlight()|s.GetDelayed()|s.GetRetrying()|s.GetBlocked()|s.GetDead() != 0
+}

@@ -1,0 +1,149 @@
+package simulation
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weir/internal/disk"
+)
+
+// ending is how a life ends.
+type ending string
+
+const (
+	cutPower     ending = "power cut"
+	killProcess  ending = "kill"
+	closeCleanly ending = "close"
+)
+
+// plan is all that will befall one life.
+type plan struct {
+	// The ending comes at the call that end picks, or else when the work is done.
+	ending ending
+	end    *trigger
+	// closes has the work followed by Close, with the ending still to come.
+	closes bool
+
+	pace     time.Duration // The longest that a client rests between two calls.
+	duration time.Duration
+	// asyncOnly leaves the Async topic's publisher to work alone, so that nothing else syncs the log.
+	asyncOnly bool
+	// The longest that a sync takes.
+	logLatency, indexLatency time.Duration
+
+	fail        *trigger
+	failForGood bool
+	// fill has someone else take all the free space but slack. They give it back
+	// after fillFor, or if that is 0, in the next life that does not begin full.
+	fill       *trigger
+	slack      int64
+	fillFor    time.Duration
+	beginsFull bool
+	step       *trigger
+	stepBy     time.Duration
+}
+
+func (p plan) String() string {
+	s := fmt.Sprintf("%s at %v, or after %v at a pace of %v", p.ending, p.end, p.duration, p.pace)
+	if p.closes {
+		s += " and Close"
+	}
+	if p.beginsFull {
+		s += "; the disk is not cleared first"
+	}
+	return s
+}
+
+func (w *world) planLife() plan {
+	d := w.dice
+	p := plan{
+		ending:       cutPower,
+		end:          newTrigger(d),
+		closes:       d.oneIn(4),
+		pace:         pick(d, 2*time.Millisecond, 30*time.Millisecond, 300*time.Millisecond, time.Second, 10*time.Second),
+		logLatency:   pick(d, 0, time.Millisecond, 2*time.Millisecond),
+		indexLatency: pick(d, 0, time.Millisecond, 100*time.Millisecond),
+		asyncOnly:    d.oneIn(8),
+	}
+	p.duration = d.upTo(10 * p.pace)
+	if d.oneIn(6) {
+		p.step, p.stepBy = newTrigger(d), pick(d, -time.Hour, -time.Second, time.Second, time.Hour, farAhead)
+	}
+	if w.onlyCuts {
+		return p
+	}
+	p.beginsFull = d.oneIn(2)
+	switch d.IntN(8) {
+	case 0, 1:
+		p.ending = killProcess
+	case 2, 3:
+		// With no power cut to follow, the next life meets a page cache that lies.
+		p.fail, p.failForGood, p.end = newTrigger(d), d.oneIn(3), nil
+		p.ending = pick(d, cutPower, killProcess, closeCleanly)
+	case 4:
+		p.fill, p.slack, p.fillFor = newTrigger(d), pick[int64](d, 0, 0, 500, 20<<10), pick(d, 0, p.duration/3)
+	}
+	return p
+}
+
+// trigger picks a call to the disk: the one that comes some calls after the nth match.
+type trigger struct {
+	target
+	nth, after int
+	// inRecovery counts from the start of Open, and not from its end.
+	inRecovery bool
+
+	matches, since int
+}
+
+// target is a class of calls. Picking the class first gives rare calls their share of the faults.
+type target struct {
+	kind disk.Kind // Empty for any.
+	path string    // A part of it.
+	// About how many there are in a recovery, and in the rest of a life.
+	recovering, working int
+}
+
+var targets = []target{
+	{"", "", 70, 300},
+	{"", "", 70, 300},
+	{disk.OpWrite, ".seg", 2, 40},
+	{disk.OpSync, ".seg", 3, 40},
+	{disk.OpCreate, ".seg", 1, 5},
+	{disk.OpRemove, ".seg", 1, 3},
+	{disk.OpWrite, "manifest", 3, 12},
+	{disk.OpSync, "manifest", 4, 12},
+	{disk.OpSyncDir, "", 5, 6},
+	{disk.OpRename, "", 2, 2},
+	{"", "index", 20, 25},
+	{"", ".sst", 6, 12},
+}
+
+func newTrigger(d dice) *trigger {
+	t := &trigger{target: pick(d, targets...), after: pick(d, 0, 0, 0, 1, 1, 2, 3, 6), inRecovery: d.oneIn(3)}
+	if t.nth = 1 + d.IntN(t.working); t.inRecovery {
+		t.nth = 1 + d.IntN(t.recovering)
+	}
+	return t
+}
+
+// fires counts a call, and reports whether it is the one. A nil trigger never fires.
+func (t *trigger) fires(op disk.Op, recovering bool) bool {
+	switch {
+	case t == nil || recovering && !t.inRecovery:
+		return false
+	case t.matches == t.nth:
+		t.since++
+	case (t.kind == "" || t.kind == op.Kind) && strings.Contains(op.Path, t.path):
+		t.matches++
+	}
+	return t.matches == t.nth && t.since == t.after
+}
+
+func (t *trigger) String() string {
+	if t == nil {
+		return "no call"
+	}
+	return fmt.Sprintf("call %d+%d of [%s *%s*]", t.nth, t.after, t.kind, t.path)
+}
