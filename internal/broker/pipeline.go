@@ -30,8 +30,11 @@ const (
 type pipeline struct {
 	term, nextIndex uint64
 	lastID          uint64
-	synced          uint64
-	unwritten       uint64 // After a failure: entries from this index on were not stored.
+	// idHorizon is how far IDs may run ahead of a synced entry. A power cut may
+	// lose the entries that gave them out, and they must not be given out again.
+	idHorizon uint64
+	synced    uint64
+	unwritten uint64 // After a failure: entries from this index on were not stored.
 
 	builder     entry.Builder
 	open        *group // The entry being built.
@@ -66,6 +69,9 @@ const maxPooledBytes = 4 * entryBytes
 // beginTerm proposes the empty entry whose commit makes the term's dispatcher.
 func (e *engine) beginTerm(l *leadership) {
 	e.term, e.nextIndex, e.lastID = l.term, l.nextIndex, e.q.LastID()
+	if !e.clean {
+		e.lastID += entry.IDsPerSecond // Past those of any async entries that were lost.
+	}
 	e.lastPublish = -linger
 	e.openEntry().Kind = commitlog.Empty
 	e.seal()
@@ -207,6 +213,9 @@ func (e *engine) seal() {
 	e.lastID = e.builder.NextID() - 1
 	g.Term, g.Index = e.term, e.nextIndex
 	g.Async = g.Async && len(g.waiters) > 0 && !e.mustSync
+	if g.Async && e.lastID > e.idHorizon {
+		g.Async, e.idHorizon = false, e.lastID+entry.IDsPerSecond
+	}
 	g.Buf = e.builder.Seal(e.now[queue.Wall], e.uptime(), rand.Uint64())
 	e.open = nil
 	e.nextIndex++

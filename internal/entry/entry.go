@@ -71,6 +71,9 @@ const (
 	idMaxMillis = 1<<(63-idCounterBits) - 1<<32
 )
 
+// IDsPerSecond is how far IDs rise in a second.
+const IDsPerSecond = 1000 << idCounterBits
+
 // NextID returns the first ID for an entry begun at a wall time. An ID is
 // milliseconds and a counter, and never below the one before, whatever the clock does.
 func NextID(last uint64, now int64) uint64 {

@@ -83,6 +83,9 @@ func (r *Reader) readSpan(places []Place, span []int32, wanted int64, found func
 		buf = make([]byte, size)
 	}
 	err := r.Log.ReadAt(buf, start)
+	if errors.Is(err, syscall.EIO) {
+		err = r.Log.ReadAt(buf, start) // One failure does not prove a bad sector.
+	}
 	if errors.Is(err, api.ErrClosed) {
 		err = commitlog.ErrRemoved // The broker may be reopening its files; if not, it will say so.
 	}

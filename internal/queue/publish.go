@@ -101,6 +101,9 @@ func (q *Queue) publishTo(t *Topic, p *entry.Publish, baseID uint64, duplicates 
 			if slot.gated = f.Gated(); slot.gated {
 				q.putGates(t, slot.ID, &gateSet{key: f.Key, seq: f.Seq, after: f.After()})
 			}
+			if f.Seq != 0 && slot.Due != 0 {
+				q.noteDelayedSeq(t, f.Key, f.Seq)
+			}
 		}
 		if ttl > 0 {
 			slot.Expires = slot.FellDue() + int64(ttl)

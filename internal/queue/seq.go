@@ -14,8 +14,9 @@ const maxHoles = 4096
 // counts as passed in every subscription where it is not waiting. That covers
 // those that finished, died, were cancelled or came before the subscription.
 type seqs struct {
-	last  uint64 // The highest that has arrived.
-	holes []hole // The numbers below last that have not, in order.
+	last    uint64 // The highest that has arrived.
+	delayed uint64 // The highest that was published with a delay.
+	holes   []hole // The numbers below last that have not, in order.
 	// While any of the key's messages is open, the next ones join in the lowest
 	// priority among them. Otherwise priority could undo the producer's order.
 	open int64
@@ -25,15 +26,24 @@ type seqs struct {
 // hole is the numbers from first to last.
 type hole struct{ first, last uint64 }
 
-// LastSeq is the highest Seq that has fallen due with a key, or 0.
-func (q *Queue) LastSeq(t *Topic, key []byte) uint64 { return q.seqsOf(t, key).last }
+// LastSeq is the highest Seq published with a key, or 0.
+func (q *Queue) LastSeq(t *Topic, key []byte) uint64 {
+	s := q.seqsOf(t, key)
+	return max(s.last, s.delayed)
+}
+
+func (q *Queue) noteDelayedSeq(t *Topic, key []byte, seq uint64) {
+	s := q.seqsOf(t, key)
+	s.delayed = max(s.delayed, seq)
+	q.putSeqs(t, key, &s)
+}
 
 func (q *Queue) seqsOf(t *Topic, key []byte) (s seqs) {
 	r, ok := q.get(q.namedRow(t.Number, tableSeqs, key))
 	if !ok {
 		return s
 	}
-	s = seqs{last: r.Uint(), open: r.Int(), lane: Lane(r.Byte())}
+	s = seqs{last: r.Uint(), delayed: r.Uint(), open: r.Int(), lane: Lane(r.Byte())}
 	for r.Len() > 0 {
 		s.holes = append(s.holes, hole{r.Uint(), r.Uint()})
 	}
@@ -44,6 +54,7 @@ func (q *Queue) seqsOf(t *Topic, key []byte) (s seqs) {
 func (q *Queue) putSeqs(t *Topic, key []byte, s *seqs) {
 	w := q.value()
 	w.Uint(s.last)
+	w.Uint(s.delayed)
 	w.Int(s.open)
 	w.Byte(byte(s.lane))
 	for _, h := range s.holes {
