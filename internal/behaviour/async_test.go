@@ -58,7 +58,7 @@ func TestPublishAsyncBlocksOnce64MiBIsUnconfirmed(t *testing.T) {
 		cancel()
 		publisher.wantEnded()
 		q.wantErr(q.Flush(q.ctx), context.Canceled)
-	}, simulatedDisk)
+	}, roomy)
 }
 
 func TestAnAsyncFailureReachesWaitTheHookAndFlush(t *testing.T) {

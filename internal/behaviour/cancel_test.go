@@ -71,15 +71,16 @@ func TestAHandlerCanTellWhyItsContextEnded(t *testing.T) {
 	})
 }
 
-func TestCancellingOneMessageOfABatchLeavesTheRest(t *testing.T) {
+func TestCancellingOneMessageOfABatchCostsTheRestNoAttempt(t *testing.T) {
 	run(t, func(q *queue) {
+		q.set(weir.SubscriptionConfig{Retry: noRetries})
 		receipts := q.publishAll([]string{"a", "b", "c"})
 		c := q.consumeBatch(func(ctx context.Context, _ []*weir.Delivery) error {
 			return taking(time.Second)(ctx, nil)
 		}, weir.BatchSize(3, time.Second))
 		q.cancel(receipts[1].ID)
-		sleep(2 * time.Second)
-		want(q, "batches", c.batchesSoFar(), [][]string{{"a", "b", "c"}})
+		sleep(time.Minute)
+		want(q, "batches", c.batchesSoFar(), [][]string{{"a", "b", "c"}, {"a", "c"}})
 		q.wantEmpty()
 		want(q, "acks", q.subInfo().Acked, 2)
 	})

@@ -115,7 +115,7 @@ func TestAHandlerTimesOutAfter15Minutes(t *testing.T) {
 		q.wantStats(weir.Stats{Retrying: 1})
 		sleep(3 * time.Second)
 		q.wantAttempt(c.last("a").Delivery, 2)
-		q.wantText(c.last("a").LastError, "timed out")
+		q.wantText(c.last("a").LastError, "timeout")
 	})
 }
 
@@ -201,7 +201,7 @@ func TestPrefetchIsBoundedInBytes(t *testing.T) {
 			q.t.Fatalf("one worker holds all of %d MiB: %+v", backlog, stats)
 		}
 		c.wantRunning("slow")
-	}, simulatedDisk, segments(16<<20))
+	}, simulatedDisk, roomy)
 }
 
 func TestAMessageNotStartedWithinASecondGoesBack(t *testing.T) {

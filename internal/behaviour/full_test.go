@@ -171,19 +171,18 @@ func TestATopicMayDropItsOldestToMakeRoom(t *testing.T) {
 }
 
 const (
+	smallDisk = 16 << 20
 	floor     = 4 << 20
-	roomAbove = 12 << 20
 	filler    = 64 << 10
 )
 
-// shrinkDisk leaves roomAbove bytes free above the floor.
-func (h *harness) shrinkDisk() { h.disk().SetCapacity(h.diskUsed() + floor + roomAbove) }
+var onASmallDisk = []need{simulatedDisk, volume(smallDisk), diskFloor(floor)}
 
 // fillDisk publishes until it is refused, and returns the names that were stored.
 func (q *queue) fillDisk() []string {
 	q.t.Helper()
 	q.setTopic(weir.TopicConfig{FullWait: time.Second})
-	names := numbered("m", 2*(floor+roomAbove)/filler)
+	names := numbered("m", smallDisk/filler)
 	for i, name := range names {
 		if _, err := q.Publish(q.ctx, q.topic, message(name, size(filler))); err != nil {
 			q.wantErr(err, weir.ErrFull)
@@ -197,11 +196,10 @@ func (q *queue) fillDisk() []string {
 
 func TestAFullDiskRefusesPublishesDrainsAndRecoversUnaided(t *testing.T) {
 	acrossRestarts(t, func(q *queue) {
-		q.shrinkDisk()
 		stored := q.fillDisk()
 		space, err := q.disk().Space(".")
 		q.must(err)
-		if space.Free < floor-2*segmentBytes || space.Free > floor+roomAbove/2 {
+		if space.Free < floor-2*segmentBytes || space.Free > 2*floor {
 			q.t.Fatalf("publishes were refused with %d bytes free; the floor is %d", space.Free, floor)
 		}
 		want(q, "refusals", q.topicInfo().Refused, 1)
@@ -217,31 +215,29 @@ func TestAFullDiskRefusesPublishesDrainsAndRecoversUnaided(t *testing.T) {
 		sleep(swept)
 		publish.wantEnded()
 		q.wantDrain("waits")
-	}, simulatedDisk, diskFloor(floor))
+	}, onASmallDisk...)
 }
 
 func TestNearTheFloorTheTopicWithMostOfTheBytesIsRefusedFirst(t *testing.T) {
 	run(t, func(q *queue) {
-		q.shrinkDisk()
 		q.declare("logs", "ship").fillDisk()
 		for _, name := range numbered("order", 20) {
 			q.startPublish(name, size(1000)).wantEnded()
 		}
-	}, simulatedDisk, diskFloor(floor))
+	}, onASmallDisk...)
 }
 
 func TestFinishedMessagesGoFirstWhenDiskIsShort(t *testing.T) {
 	run(t, func(q *queue) {
-		q.shrinkDisk()
 		kept := q.declare("payments", "ledger")
 		kept.publish("unfinished")
 		q.setTopic(weir.TopicConfig{FullWait: swept})
-		for range 3 * roomAbove / (16 * filler) {
+		for range 2 * smallDisk / (16 * filler) {
 			q.publishAll(numbered("m", 16), size(filler))
 			q.wantDrain(numbered("m", 16)...)
 		}
 		kept.wantDrain("unfinished")
-	}, simulatedDisk, diskFloor(floor))
+	}, onASmallDisk...)
 }
 
 func TestBelowTheFloorAcksGetThroughAndPublishersWaitForSpace(t *testing.T) {
@@ -253,8 +249,8 @@ func TestBelowTheFloorAcksGetThroughAndPublishersWaitForSpace(t *testing.T) {
 		q.ack(q.take("a"))
 		q.wantCount(1)(q.Purge(q.ctx, q.all()))
 		publish.wantWaiting()
-		q.shrinkDisk()
+		q.disk().SetCapacity(smallDisk)
 		sleep(swept)
 		publish.wantEnded()
-	}, simulatedDisk, diskFloor(floor))
+	}, onASmallDisk...)
 }

@@ -32,6 +32,7 @@ const (
 // A setup is what a test asks of its broker.
 type setup struct {
 	broker        broker.Options
+	volume        int64
 	simulatedOnly bool
 }
 
@@ -40,6 +41,10 @@ type need func(*setup)
 // simulatedDisk runs a test only on the kinds whose disk it can reach.
 func simulatedDisk(s *setup) { s.simulatedOnly = true }
 
+// roomy is for tests that store a great deal.
+func roomy(s *setup) { s.volume, s.broker.SegmentBytes = 1<<30, 16<<20 }
+
+func volume(bytes int64) need      { return func(s *setup) { s.volume = bytes } }
 func diskFloor(bytes int64) need   { return func(s *setup) { s.broker.DiskFloor = bytes } }
 func retainBytes(bytes int64) need { return func(s *setup) { s.broker.RetainBytes = bytes } }
 func segments(bytes int64) need    { return func(s *setup) { s.broker.SegmentBytes = bytes } }
@@ -61,7 +66,7 @@ func acrossRestarts(t *testing.T, test func(q *queue), needs ...need) {
 
 func eachKind(t *testing.T, needs []need, test func(*testing.T, kind, setup)) {
 	t.Parallel()
-	s := setup{broker: broker.Options{SegmentBytes: segmentBytes, DiskFloor: 1 << 20}}
+	s := setup{broker: broker.Options{SegmentBytes: segmentBytes, DiskFloor: 1 << 20}, volume: 64 << 20}
 	for _, need := range needs {
 		need(&s)
 	}
@@ -74,7 +79,8 @@ func eachKind(t *testing.T, needs []need, test func(*testing.T, kind, setup)) {
 
 func inBubble(t *testing.T, k kind, s setup, how stop, test func(*queue)) {
 	synctest.Test(t, func(t *testing.T) {
-		home := k.newSite(t)
+		time.Sleep(30 * year) // A bubble begins in 2000, before any time that an ID can hold.
+		home := k.newSite(t, s.volume)
 		h := newHarness(t)
 		h.setup, h.site, h.stop = s, home, how
 		h.broker.Now = h.now

@@ -46,7 +46,7 @@ func TestASelectorPicksWhatMatchesEveryField(t *testing.T) {
 		}
 		check(weir.Selector{}, "dead", "retrying", "blocked", "in_flight", "ready", "delayed")
 		check(weir.Selector{Key: "A"}, "finished", "dead", "retrying", "blocked", "delayed")
-		check(weir.Selector{IDs: []weir.ID{ready, inFlight, ready, 1}}, "in_flight", "ready")
+		check(weir.Selector{IDs: []weir.ID{ready, inFlight, ready, 1 << 62}}, "in_flight", "ready")
 		check(weir.Selector{Reason: weir.ReasonRejected}, "dead")
 		check(weir.Selector{Since: middle}, "in_flight", "ready", "delayed")
 		check(weir.Selector{Until: middle}, "dead", "retrying", "blocked")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/disk"
 )
 
 // The busy child publishes to "orders", which it consumes twice over: by pulling,
@@ -26,7 +27,7 @@ const (
 
 func openBusy(dir string) (*weir.Client, error) {
 	// Small segments, so that kills also land in starting and reclaiming them.
-	return directory(dir).open(broker.Options{SegmentBytes: 64 << 10, DiskFloor: 1 << 20}, quiet)
+	return directory{disk.OS, dir}.open(broker.Options{SegmentBytes: 64 << 10, DiskFloor: 1 << 20}, quiet)
 }
 
 // selfChecking makes a message whose body can be worked out from its name.

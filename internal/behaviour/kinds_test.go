@@ -12,8 +12,9 @@ import (
 
 // A kind is one way to run a broker.
 type kind struct {
-	name    string
-	newSite func(t *testing.T) site
+	name string
+	// newSite makes an empty site, on a volume of so many bytes.
+	newSite func(t *testing.T, volume int64) site
 	// stops are the ways in which a test can stop it.
 	stops []stop
 	// simulated says that its site is a simulatedSite.
@@ -23,12 +24,12 @@ type kind struct {
 var kinds = []kind{
 	{
 		name:    "directory",
-		newSite: func(t *testing.T) site { return directory(t.TempDir()) },
+		newSite: func(t *testing.T, volume int64) site { return directory{quickFS{disk.OS, volume}, t.TempDir()} },
 		stops:   []stop{closed, killed},
 	},
 	{
 		name:      "memory",
-		newSite:   func(*testing.T) site { return memory{disk.NewMem(1 << 30)} },
+		newSite:   func(_ *testing.T, volume int64) site { return memory{disk.NewMem(volume)} },
 		stops:     []stop{closed, killed, powerCut},
 		simulated: true,
 	},
@@ -69,23 +70,50 @@ func openClient(o broker.Options, opts ...weir.Option) (*weir.Client, error) {
 	return bridge.NewClient(b, opts...), nil
 }
 
-type directory string
+type directory struct {
+	fs   disk.FS
+	path string
+}
 
 func (d directory) open(o broker.Options, opts ...weir.Option) (*weir.Client, error) {
-	o.FS, o.Dir = disk.OS, string(d)
+	o.FS, o.Dir = d.fs, d.path
 	return openClient(o, opts...)
 }
 
 func (d directory) remains(t *testing.T, _ stop) site {
 	t.Helper()
 	copied := t.TempDir()
-	if err := os.CopyFS(copied, os.DirFS(string(d))); err != nil {
+	if err := os.CopyFS(copied, os.DirFS(d.path)); err != nil {
 		t.Fatal(err)
 	}
-	return directory(copied)
+	return directory{d.fs, copied}
 }
 
-func (d directory) used() (int64, error) { return bytesUnder(disk.OS, string(d)) }
+func (d directory) used() (int64, error) { return bytesUnder(d.fs, d.path) }
+
+// quickFS keeps the speed and the free space of the machine's disk out of the
+// tests. It skips syncs, which only a power cut could tell.
+type quickFS struct {
+	disk.FS
+	volume int64
+}
+
+type quickFile struct{ disk.File }
+
+func (fs quickFS) Open(path string, mode disk.Mode) (disk.File, error) {
+	f, err := fs.FS.Open(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	return quickFile{f}, nil
+}
+
+func (fs quickFS) Space(string) (disk.Space, error) {
+	return disk.Space{Total: fs.volume, Free: fs.volume}, nil
+}
+func (quickFS) SyncDir(string) error { return nil }
+func (quickFile) Sync() error        { return nil }
+func (quickFile) DropCache()         {}
 
 type memory struct{ fs *disk.Mem }
 

@@ -31,7 +31,7 @@ func TestAMessageMayBeAtEveryLimitAtOnce(t *testing.T) {
 		want(q, "the message", weir.Message{
 			Body: d.Body, Headers: d.Headers, Key: d.Key, DedupID: d.DedupID, Priority: d.Priority, After: d.After,
 		}, sent)
-	})
+	}, roomy)
 }
 
 func TestAMessagePastALimitIsRefusedWithTheValueAndTheLimit(t *testing.T) {
@@ -80,7 +80,7 @@ func TestABatchMayHave64MiB(t *testing.T) {
 		q.wantEmpty()
 		q.publishBatch(m, m, m, m)
 		q.wantDrain("m", "m", "m", "m")
-	})
+	}, simulatedDisk, roomy)
 }
 
 func TestANameThatIsNotPrintableUTF8OrTooLongIsRefused(t *testing.T) {
@@ -127,7 +127,7 @@ func TestABrokerHolds100000Topics(t *testing.T) {
 		q.publish("an old topic still works")
 		q.must(q.DeleteTopic(q.ctx, "t0"))
 		q.declare("one more", "s")
-	}, simulatedDisk, segments(16<<20))
+	}, simulatedDisk, roomy)
 }
 
 func TestABrokerHolds100000Subscriptions(t *testing.T) {
@@ -147,7 +147,7 @@ func TestABrokerHolds100000Subscriptions(t *testing.T) {
 		}
 		q.must(q.DeleteSubscription(q.ctx, "t0", "s0"))
 		q.sibling("one more")
-	}, simulatedDisk, segments(16<<20))
+	}, simulatedDisk, roomy)
 }
 
 func TestBadArgumentsAreErrorsAndNotPanics(t *testing.T) {

@@ -18,11 +18,12 @@ func (q *queue) passSegments(n int) (last weir.ID) {
 	return last
 }
 
-func (q *queue) wantDiskUnder(segments int64) {
+// wantReclaimed wants the disk to come back to within a few segments of what it held.
+func (q *queue) wantReclaimed(held int64) {
 	q.t.Helper()
 	sleep(2 * swept)
-	if used := q.diskUsed(); used > segments*q.broker.SegmentBytes {
-		q.t.Fatalf("the disk holds %d bytes, want at most %d segments of %d", used, segments, q.broker.SegmentBytes)
+	if grown := q.diskUsed() - held; grown > 5*q.broker.SegmentBytes {
+		q.t.Fatalf("the disk has grown by %d bytes; a segment has %d", grown, q.broker.SegmentBytes)
 	}
 }
 
@@ -53,9 +54,10 @@ func TestAFewLiveMessagesDoNotPinTheDisk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(q *queue) {
 				q.setTopic(weir.TopicConfig{Retain: time.Second})
+				empty := q.diskUsed()
 				c.leave(q)
 				q.passSegments(100)
-				q.wantDiskUnder(15)
+				q.wantReclaimed(empty)
 				q.crash()
 				c.revive(q)
 				q.wantDrain("live")
@@ -69,12 +71,12 @@ func TestALiveMessageInEverySegmentDoesNotPinTheDisk(t *testing.T) {
 		q.setTopic(weir.TopicConfig{Retain: -1})
 		idle := q.declare("idle", "s")
 		idle.set(weir.SubscriptionConfig{Lease: time.Minute})
-		live := numbered("live", 50)
+		empty, live := q.diskUsed(), numbered("live", 50)
 		for _, name := range live {
 			idle.publish(name)
 			q.passSegments(1)
 		}
-		q.wantDiskUnder(15)
+		q.wantReclaimed(empty)
 		q.restart()
 		want(q, "a setting made in the first segment", idle.subInfo().Config.Lease, time.Minute)
 		idle.wantDrain(live...)
@@ -90,11 +92,12 @@ func TestRemovingABacklogFreesTheDisk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(q *queue) {
 				q.setTopic(weir.TopicConfig{Retain: -1})
+				empty := q.diskUsed()
 				for range 50 {
 					q.publishAll(numbered("m", 16), size(4096))
 				}
 				q.must(remove(q))
-				q.wantDiskUnder(15)
+				q.wantReclaimed(empty)
 			}, segments(64<<10))
 		})
 	}

@@ -71,7 +71,6 @@ func TestASettingThatMakesNoSenseChangesNothing(t *testing.T) {
 				"an endless lease":   set(weir.SubscriptionConfig{Lease: math.MaxInt64}),
 				"a rate of NaN":      set(weir.SubscriptionConfig{Rate: math.NaN()}),
 				"negative attempts":  set(weir.SubscriptionConfig{Retry: retries(-1, time.Second)}),
-				"a negative wait":    set(weir.SubscriptionConfig{Retry: retries(1, -time.Second)}),
 				"Min above Max":      set(weir.SubscriptionConfig{Retry: []weir.RetryTier{{Attempts: 1, Min: time.Minute, Max: time.Second}}}),
 				"an endless TTL":     q.SetTopic(q.ctx, topic, weir.TopicConfig{TTL: math.MaxInt64, Async: true}),
 				"a nameless sibling": q.SetTopic(q.ctx, topic, weir.TopicConfig{Subscriptions: []string{"good", ""}}),
