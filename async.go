@@ -17,6 +17,8 @@ const (
 	pendingSlab         = 128
 	// drainPoll is how often Close asks whether what it waits for is waiting for room.
 	drainPoll = 10 * time.Millisecond
+	// drainPatience is how long it goes on when it gets no answer.
+	drainPatience = 5 * time.Second
 )
 
 // Pending is the outcome of a [Client.PublishAsync].
@@ -202,7 +204,7 @@ func (a *asyncPublisher) drain() {
 	defer a.mu.Unlock()
 	a.progress.broadcast()
 	full := map[*lane]bool{}
-	for {
+	for began := time.Now(); ; {
 		poll, cancel := context.WithTimeout(context.Background(), drainPoll)
 		err := a.awaitLanes(poll, func(l *lane) bool { return full[l] })
 		cancel()
@@ -212,7 +214,9 @@ func (a *asyncPublisher) drain() {
 		lanes := slices.Collect(maps.Values(a.lanes))
 		a.mu.Unlock()
 		for _, l := range lanes {
-			full[l] = full[l] || a.isFull(l.topic)
+			waiting, err := a.isFull(l.topic)
+			// A first publish that waits for the disk has no topic yet to be counted in.
+			full[l] = full[l] || waiting || err != nil && time.Since(began) > drainPatience
 		}
 		a.mu.Lock()
 	}
@@ -227,11 +231,11 @@ func (a *asyncPublisher) finish() error {
 }
 
 // isFull reports whether publishes to a topic are known to be waiting for room.
-func (a *asyncPublisher) isFull(topic string) bool {
+func (a *asyncPublisher) isFull(topic string) (bool, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	resp, err := a.client.broker.Admin().Describe(ctx, &weirv1.DescribeRequest{Topic: topic})
-	return err == nil && slices.ContainsFunc(resp.GetTopics(), func(t *weirv1.Topic) bool { return t.GetWaitingPublishes() > 0 })
+	return slices.ContainsFunc(resp.GetTopics(), func(t *weirv1.Topic) bool { return t.GetWaitingPublishes() > 0 }), err
 }
 
 // A signal is a condition variable whose wait a context can end. Its user's lock guards it.

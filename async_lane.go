@@ -113,7 +113,8 @@ func (l *lane) board() (flight []*asyncBatch) {
 		b := l.queue[0]
 		r, _ := splitRecord(b.records)
 		key := string(keyOf(r))
-		if keys[key] || !b.singly && len(b.pendings) > shortBatch {
+		pastFlush := l.oldest <= l.sealed && l.sealed < b.number // Which must not wait for b.
+		if keys[key] || pastFlush || !b.singly && len(b.pendings) > shortBatch {
 			break
 		}
 		keys[key] = key != ""
@@ -189,8 +190,12 @@ func (l *lane) sweep(failed []*asyncBatch) {
 	l.mu.Lock()
 	anyAbandoned := slices.ContainsFunc(l.queue, func(b *asyncBatch) bool { return b.ctx.Err() != nil })
 	l.mu.Unlock()
-	// In this order, since a publish that gives up between the two is seen by the second.
-	full := anyAbandoned && (l.isFull(l.topic) || l.sawFull.Load())
+	full := false
+	if anyAbandoned {
+		// In this order, so that a publish which gives up meanwhile is seen by the second.
+		waiting, _ := l.isFull(l.topic) // Only the wording of an error depends on it.
+		full = waiting || l.sawFull.Load()
+	}
 
 	l.mu.Lock()
 	broken := brokenKeys{}

@@ -79,8 +79,7 @@ func (c *consumer) advance(w *worker, v *verdict, wantsMore bool) bool {
 
 	working := wantsMore && !w.stray && len(c.workers) <= c.pool.Size() && c.take(w, now)
 	if !working {
-		delete(c.workers, w)
-		c.noteWorkerLeft()
+		c.dismiss(w, now)
 	}
 	c.hire(now)
 	// Outcomes gather only while there is more to do. The sample that take has
@@ -91,7 +90,9 @@ func (c *consumer) advance(w *worker, v *verdict, wantsMore bool) bool {
 	return working
 }
 
-func (c *consumer) noteWorkerLeft() {
+func (c *consumer) dismiss(w *worker, now time.Duration) {
+	delete(c.workers, w)
+	c.schedule(&c.sampleDue, now+pool.Interval)
 	if c.stopping {
 		select {
 		case c.workerLeft <- struct{}{}:
@@ -157,8 +158,7 @@ func (c *consumer) timeOutWorkers(now time.Duration) {
 		c.settleTimedOut(w, now)
 		w.stray, c.lastCancel = true, now
 		c.strays++
-		delete(c.workers, w)
-		c.noteWorkerLeft()
+		c.dismiss(w, now)
 	}
 	if limit := max(4*c.maxWorkers, 64); c.strays >= limit {
 		c.stopping = true

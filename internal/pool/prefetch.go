@@ -38,7 +38,7 @@ func (p *Prefetch) Adjust(workers, limit int) {
 		p.ceiling = int(min(float64(p.ceiling), float64(workers)*float64(horizon)*p.jobs/p.work))
 	}
 	// Every change is a message to the broker, so small ones are not made.
-	if change := p.ceiling - p.size; 4*max(change, -change) > p.size || p.size > limit {
+	if change := p.ceiling - p.size; 4*max(change, -change) > p.size || p.ceiling == limit {
 		p.size = p.ceiling
 	}
 }
