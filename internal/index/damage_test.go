@@ -102,10 +102,14 @@ func TestDamageFoundInTheBackground(t *testing.T) {
 	must(t, err)
 	for at := 0; at < int(info.Size); at += max(40 / *rounds, 1) {
 		bubble(t, "byte", at, func(t *testing.T) {
-			s := mustOpen(t, damaged(t, fs, paths[0], func(data []byte) []byte {
+			s, err := Open(damaged(t, fs, paths[0], func(data []byte) []byte {
 				data[at] ^= 1
 				return data
-			}))
+			}), testDir, Options{})
+			if err != nil { // The background can be that quick.
+				wantCorrupt(t, err, paths[0])
+				return
+			}
 			for range 12 { // Enough for a compaction to read every table.
 				s.Set([]byte("\x00"), nil)
 				s.Set([]byte("\xff\xff\xff\xff\xff"), nil)
@@ -113,7 +117,7 @@ func TestDamageFoundInTheBackground(t *testing.T) {
 				_ = s.Flush()()
 				time.Sleep(time.Second)
 			}
-			err := s.Close()
+			err = s.Close()
 			if err == nil && at > 0 {
 				return // A compaction has no use for the filter.
 			}
