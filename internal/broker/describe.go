@@ -88,11 +88,9 @@ func (e *engine) describeTopic(t *queue.Topic, subs []*queue.Sub) *weirv1.Topic 
 
 func (e *engine) describeSub(s *queue.Sub) *weirv1.Subscription {
 	live := e.dispatcher.Counts(s)
-	// The dispatcher may hold messages that the queue has behind their key, in an ordered run.
-	ready := s.Open() - live.InFlight - live.Blocked
 	d := &weirv1.Subscription{
 		Name: s.Name, Settings: s.Settings.Proto(), Consumers: live.Consumers,
-		Ready: max(ready, 0), InFlight: live.InFlight, Blocked: s.Blocked() + live.Blocked + min(ready, 0),
+		Ready: live.Ready, InFlight: live.InFlight, Blocked: live.Blocked,
 		Delayed: s.Topic.Delayed, Retrying: s.Parked[queue.GateTime], Dead: s.Parked[queue.GateDead],
 		Acked: s.Acked, AckRate: e.meters.rate(s.Number, s.Acked, e.uptime()),
 	}

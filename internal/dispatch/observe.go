@@ -92,19 +92,33 @@ func (s *sub) deletedError() error {
 	return fmt.Errorf("%w: subscription %q of topic %q has been deleted", api.ErrNotFound, s.Name, s.Topic.Name)
 }
 
-// Counts is what only the dispatcher knows of a subscription.
-type Counts struct {
-	InFlight, Consumers int64
-	Blocked             int64 // Behind their keys, though not parked.
-}
+// Counts is a subscription's messages in the states that depend on the dispatcher.
+type Counts struct{ Ready, InFlight, Blocked, Consumers int64 }
 
 // Counts reads a subscription's counters.
 func (d *Dispatcher) Counts(qs *queue.Sub) Counts {
+	c := Counts{Ready: qs.Open(), Blocked: qs.Blocked()}
 	s := d.find(qs.Number)
 	if s == nil {
-		return Counts{}
+		return c
 	}
-	return Counts{InFlight: int64(s.inFlight), Consumers: int64(len(s.consumers)), Blocked: int64(s.blocked)}
+	c.InFlight, c.Consumers = int64(s.inFlight), int64(len(s.consumers))
+	c.Ready -= int64(s.inFlight + s.blocked)
+	c.Blocked += int64(s.blocked)
+	if qs.Parked[queue.GateKey] == 0 {
+		return c
+	}
+	// Those that the queue has behind their key, as in an ordered run, were never among the open.
+	for it := range s.items.all() {
+		if it.parked == nil || it.consumer == nil && it.state != blocked {
+			continue
+		}
+		if x, _ := d.q.Standing(qs, it.pos); x != nil && x.Gate == queue.GateKey {
+			c.Ready++
+			c.Blocked--
+		}
+	}
+	return c
 }
 
 // Whereabouts says which consumer has a message, or that it is behind its key though not parked.

@@ -81,7 +81,16 @@ func Lost(l *api.Lease) error {
 // Superseded reports whether a lease's message is known to have been handed out again or removed.
 func (d *Dispatcher) Superseded(l *api.Lease) bool {
 	s := d.find(l.Sub)
-	return s == nil || l.Token < max(s.minToken, d.superseded.get(queue.Ref{Sub: l.Sub, Pos: queue.Pos(l.Pos)}))
+	if s == nil {
+		return true
+	}
+	// What became of it in an earlier term is not remembered. But had it been acked, it would be retained.
+	if l.Token>>tokenTermShift < d.q.Term() && s.Topic.Settings.Retain >= 0 {
+		if _, stored := d.q.Slot(s.Topic, queue.Pos(l.Pos)); !stored {
+			return true
+		}
+	}
+	return l.Token < max(s.minToken, d.superseded.get(queue.Ref{Sub: l.Sub, Pos: queue.Pos(l.Pos)}))
 }
 
 // Applied lets go of what waited for the entries up to index.
