@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+)
+
+// A change acts on the messages that a selector picks.
+type change struct {
+	verb, doing, done string // "purge", "purging", "Purged"
+	noun              string
+	ask               bool // Messages are lost, so the user is asked first.
+	count             func(context.Context, weir.Selector) (int64, error)
+	apply             func(context.Context, weir.Selector) (int64, error)
+}
+
+func purging(mq broker, noun string) change {
+	return change{
+		verb: "purge", doing: "purging", done: "Purged", noun: noun, ask: true,
+		count: mq.PreviewPurge, apply: mq.Purge,
+	}
+}
+
+// unfinished are the states that a message can be cancelled in.
+var unfinished = []weir.State{
+	weir.StateDelayed, weir.StateReady, weir.StateInFlight, weir.StateRetrying, weir.StateBlocked, weir.StateDead,
+}
+
+// changed is the result of a command that changes messages or removes their home.
+type changed struct {
+	Topic        string `json:"topic"`
+	Subscription string `json:"subscription,omitzero"`
+	Count        int64  `json:"count"`
+}
+
+func place(topic, subscription string) string {
+	if subscription == "" {
+		return fmt.Sprintf("topic %q", topic)
+	}
+	return fmt.Sprintf("subscription %q of topic %q", subscription, topic)
+}
+
+func (a *app) change(ctx context.Context, mq broker, sel weir.Selector, c change) error {
+	where := place(sel.Topic, sel.Subscription)
+	total, err := c.count(ctx, sel)
+	if err != nil {
+		return err
+	}
+	if err := checkIDs(ctx, sel, c); err != nil {
+		return err
+	}
+	var n int64
+	if total > 0 {
+		if c.ask {
+			if err := a.confirm(ctx, "%s %s in %s for good", c.verb, counted(total, c.noun), where); err != nil {
+				return err
+			}
+		}
+		before := backlog(ctx, mq, sel)
+		stop := showProgress(c.doing, total, func() int64 { return min(max(before-backlog(ctx, mq, sel), 0), total) })
+		n, err = c.apply(ctx, sel)
+		stop()
+		if err != nil {
+			return fmt.Errorf("%w; a part may be done, so run the command again for the rest", err)
+		}
+	}
+	return a.result(changed{sel.Topic, sel.Subscription, n}, "%s %s in %s.", c.done, counted(n, c.noun), where)
+}
+
+// checkIDs refuses a change that names a message which it would not act on.
+func checkIDs(ctx context.Context, sel weir.Selector, c change) error {
+	for _, id := range sel.IDs {
+		sel.IDs = []weir.ID{id}
+		n, err := c.count(ctx, sel)
+		if err != nil {
+			return err
+		}
+		if n == 0 {
+			return fmt.Errorf("%w: %s has no %s %v to %s; nothing was changed",
+				weir.ErrNotFound, place(sel.Topic, sel.Subscription), c.noun, id, c.verb)
+		}
+	}
+	return nil
+}
+
+// backlog is a counter that falls as a change to sel's messages goes on. It is
+// only for progress, so an error reads as 0.
+func backlog(ctx context.Context, mq broker, sel weir.Selector) int64 {
+	if sel.Subscription == "" {
+		t, _ := mq.Topic(ctx, sel.Topic)
+		return t.Messages
+	}
+	s, _ := mq.Stats(ctx, sel.Topic, sel.Subscription)
+	switch {
+	case len(sel.States) == 1 && sel.States[0] == weir.StateDead:
+		return s.Dead
+	case len(sel.States) == 1 && sel.States[0] == weir.StateRetrying:
+		return s.Retrying
+	}
+	return due(s) + s.Dead
+}
+
+// due counts the messages that a consumer has yet to finish, other than delayed ones.
+func due(s weir.Stats) int64 { return s.Ready + s.InFlight + s.Retrying + s.Blocked }
+
+func (a *app) cancelCommand() *cobra.Command {
+	pick := picker{weir.Selector{States: unfinished}}
+	cmd := &cobra.Command{
+		Use:   "cancel TOPIC [ID...]",
+		Short: "Withdraw messages from every subscription",
+		Long: `Withdraw unfinished messages for good, from every subscription. With --key, weir
+says how many there are and asks first.`,
+		Example: `  weir cancel --data ./data reminders 7341556219084800001
+  weir cancel --data ./data reminders --key user-7 --yes`,
+		PreRunE: pick.needIDsOrKey,
+		RunE: a.run(mustExist, pick.inTopic(func(ctx context.Context, mq broker, sel weir.Selector) error {
+			return a.change(ctx, mq, sel, change{
+				verb: "cancel", doing: "cancelling", done: "Cancelled", noun: "unfinished message", ask: len(sel.IDs) == 0,
+				count: mq.Count, apply: mq.CancelAll,
+			})
+		})),
+	}
+	pick.keyFlag(cmd)
+	a.addYesFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+)
+
+// Exit statuses.
+const (
+	exitOK          = 0
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+// errInterrupted is the end of a command that a signal stopped short.
+var errInterrupted = errors.New("interrupted")
+
+// A usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// cures says what to do next about each of the library's errors.
+var cures = []struct {
+	cause error
+	cure  string
+}{
+	{weir.ErrLocked, "A directory is open in one process at a time. Stop the other one, or wait for it to end."},
+	{weir.ErrNotFound, "weir stats lists the topics and subscriptions, and weir peek the messages."},
+	{weir.ErrFull, "Consume or purge the backlog, raise the cap with weir topic set, or free some disk."},
+	{weir.ErrOutcomeUnknown, "The last write may have been stored too; weir peek shows what is there."},
+	{weir.ErrTooLarge, ""}, {weir.ErrInvalid, ""}, {weir.ErrCorrupt, ""}, {weir.ErrClosed, ""},
+}
+
+// report prints why a command failed, and returns its exit status.
+func (a *app) report(cmd *cobra.Command, err error) int {
+	if err == nil || isClosedPipe(err) {
+		return exitOK
+	}
+	text := strings.ReplaceAll(err.Error(), context.Canceled.Error(), errInterrupted.Error())
+	var cure string
+	for _, c := range cures {
+		if errors.Is(err, c.cause) {
+			text = strings.Replace(text, c.cause.Error(), strings.TrimPrefix(c.cause.Error(), "weir: "), 1)
+			cure = strings.TrimSpace(cure + " " + c.cure)
+		}
+	}
+	status := exitFailure
+	switch {
+	case errors.As(err, &usageError{}):
+		status, cure = exitUsage, fmt.Sprintf("See %s --help.", cmd.CommandPath())
+	case isInterrupt(err):
+		status = exitInterrupted
+	}
+	notef("weir: %s", strings.TrimPrefix(text, "weir: "))
+	if cure != "" {
+		notef("%s", cure)
+	}
+	return status
+}
+
+func isInterrupt(err error) bool {
+	return errors.Is(err, errInterrupted) || errors.Is(err, context.Canceled)
+}
+
+// ignoreInterrupt is for commands that a signal is the usual way to end.
+func ignoreInterrupt(err error) error {
+	if isInterrupt(err) {
+		return nil
+	}
+	return err
+}

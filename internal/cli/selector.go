@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+)
+
+// picker builds a weir.Selector from a command's flags and arguments.
+type picker struct{ weir.Selector }
+
+func (p *picker) keyFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(textSyntax[string]("KEY").flag(&p.Key), "key", "only messages with this key")
+}
+
+func (p *picker) subFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(textSyntax[string]("SUB").flag(&p.Subscription), "sub", "only as they stand in this subscription")
+}
+
+// filterFlags adds the flags that narrow any selection.
+func (p *picker) filterFlags(cmd *cobra.Command) {
+	p.keyFlag(cmd)
+	cmd.Flags().Var(pastSyntax.flag(&p.Since), "since", "only those published since this time, or this long ago")
+	cmd.Flags().Var(pastSyntax.flag(&p.Until), "until", "only those published before this time, or this long ago")
+}
+
+func (p *picker) stateFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(funcFlag{"STATE,...", func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			p.States = append(p.States, weir.State(strings.ReplaceAll(name, "-", "_")))
+		}
+		return nil
+	}}, "state", "only in these states: delayed, ready, in_flight, retrying, blocked, dead, finished")
+}
+
+// deadFlags makes it pick dead letters.
+func (p *picker) deadFlags(cmd *cobra.Command) {
+	p.States = []weir.State{weir.StateDead}
+	cmd.Flags().Var(textSyntax[weir.DeadReason]("REASON").flag(&p.Reason), "reason",
+		"only for this reason: failed, rejected, expired, crashed, stale or corrupt")
+	p.filterFlags(cmd)
+}
+
+// A selectorAction is the work of a command on the messages that it picks.
+type selectorAction func(ctx context.Context, mq broker, sel weir.Selector) error
+
+// inTopic reads the arguments TOPIC [ID...].
+func (p *picker) inTopic(do selectorAction) action {
+	return func(ctx context.Context, mq broker, args []string) (err error) {
+		if p.IDs, err = parseIDs(args[1:]); err != nil {
+			return err
+		}
+		p.Topic = args[0]
+		return do(ctx, mq, p.Selector)
+	}
+}
+
+// inSubscription reads the arguments TOPIC SUB [ID...].
+func (p *picker) inSubscription(do selectorAction) action {
+	return func(ctx context.Context, mq broker, args []string) error {
+		p.Subscription = args[1]
+		return p.inTopic(do)(ctx, mq, append([]string{args[0]}, args[2:]...))
+	}
+}
+
+// needIDsOrKey is the PreRunE of a command that must not default to every message.
+func (p *picker) needIDsOrKey(_ *cobra.Command, args []string) error {
+	if (len(args) > 1) == (p.Key != "") {
+		return usagef("name the messages either by ID or with --key")
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"context"
+	"math"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+)
+
+const (
+	watchEvery  = time.Second
+	clearScreen = "\x1b[H\x1b[2J"
+	noTopics    = "There are no topics."
+)
+
+type topicJSON struct {
+	Topic            string             `json:"topic"`
+	Messages         int64              `json:"messages"`
+	Bytes            int64              `json:"bytes"`
+	Delayed          int64              `json:"delayed"`
+	Retained         int64              `json:"retained"`
+	RetainedBytes    int64              `json:"retained_bytes"`
+	Published        int64              `json:"published"`
+	Dropped          int64              `json:"dropped"`
+	Refused          int64              `json:"refused"`
+	WaitingPublishes int64              `json:"waiting_publishes"`
+	PublishRate      float64            `json:"publish_rate"`
+	Settings         settingValues      `json:"settings"`
+	Subscriptions    []subscriptionJSON `json:"subscriptions"`
+}
+
+type subscriptionJSON struct {
+	Topic        string                    `json:"topic"`
+	Subscription string                    `json:"subscription"`
+	Ready        int64                     `json:"ready"`
+	InFlight     int64                     `json:"in_flight"`
+	Delayed      int64                     `json:"delayed"`
+	Retrying     int64                     `json:"retrying"`
+	Blocked      int64                     `json:"blocked"`
+	Dead         int64                     `json:"dead"`
+	DeadByReason map[weir.DeadReason]int64 `json:"dead_by_reason"`
+	Acked        int64                     `json:"acked"`
+	AckRate      float64                   `json:"ack_rate"`
+	Consumers    int                       `json:"consumers"`
+	// These two are null with no backlog, and with one that is not shrinking.
+	OldestAgeSeconds *float64      `json:"oldest_age_seconds"`
+	DrainSeconds     *float64      `json:"drain_seconds"`
+	Settings         settingValues `json:"settings"`
+
+	paused bool
+}
+
+func topicJSONOf(t *weir.TopicInfo) topicJSON {
+	out := topicJSON{
+		Topic: t.Name, Messages: t.Messages, Bytes: t.Bytes, Delayed: t.Delayed, Retained: t.Retained,
+		RetainedBytes: t.RetainedBytes, Published: t.Published, Dropped: t.Dropped, Refused: t.Refused,
+		WaitingPublishes: t.WaitingPublishes, PublishRate: t.PublishRate,
+		Settings: topicSettings(&t.Config).values(), Subscriptions: []subscriptionJSON{},
+	}
+	for _, s := range t.Subscriptions {
+		sub := subscriptionJSON{
+			Topic: t.Name, Subscription: s.Name, Ready: s.Ready, InFlight: s.InFlight, Delayed: s.Delayed,
+			Retrying: s.Retrying, Blocked: s.Blocked, Dead: s.Dead, DeadByReason: s.DeadByReason, Acked: s.Acked,
+			AckRate: s.AckRate, Consumers: s.Consumers, Settings: subscriptionSettings(&s.Config).values(), paused: s.Config.Paused,
+		}
+		if !s.Oldest.IsZero() {
+			sub.OldestAgeSeconds = new(max(time.Since(s.Oldest), 0).Round(time.Millisecond).Seconds())
+		}
+		switch left, net := due(s.Stats), s.AckRate-t.PublishRate; {
+		case left == 0:
+			sub.DrainSeconds = new(0.0)
+		case net > 0:
+			sub.DrainSeconds = new(math.Ceil(float64(left) / net))
+		}
+		out.Subscriptions = append(out.Subscriptions, sub)
+	}
+	return out
+}
+
+// describe reads the topic that args names, or else every topic.
+func describe(ctx context.Context, mq broker, args []string) ([]topicJSON, error) {
+	var topics []weir.TopicInfo
+	var err error
+	if len(args) == 0 {
+		topics, err = mq.Topics(ctx)
+	} else {
+		topics = make([]weir.TopicInfo, 1)
+		topics[0], err = mq.Topic(ctx, args[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	out := make([]topicJSON, len(topics))
+	for i := range topics {
+		out[i] = topicJSONOf(&topics[i])
+	}
+	return out, nil
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "stats [TOPIC]",
+		Short: "Show each subscription's counts, rates and backlog",
+		Long: `Show for each subscription how many messages are in each state, how fast they
+are published and acked, the age of the oldest, and how long the backlog will
+take to drain at those rates.`,
+		Example: `  weir stats --data ./data
+  weir stats --data ./data orders --watch
+  weir stats --data ./data orders --json | jq '.subscriptions[].dead'`,
+		RunE: a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
+			if watch {
+				return ignoreInterrupt(a.watchStats(ctx, mq, args))
+			}
+			return a.printStats(ctx, mq, args)
+		}),
+	}
+	cmd.Flags().BoolVar(&watch, "watch", false, "show them again every second, until Ctrl-C")
+	return cmd
+}
+
+func (a *app) watchStats(ctx context.Context, mq broker, args []string) error {
+	for tick := time.Tick(watchEvery); ; {
+		if isTerminal(os.Stdout) && !a.json {
+			a.printf(clearScreen)
+		}
+		if err := a.printStats(ctx, mq, args); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+	}
+}
+
+func (a *app) printStats(ctx context.Context, mq broker, args []string) error {
+	topics, err := describe(ctx, mq, args)
+	if err != nil {
+		return err
+	}
+	return printAll(a, topics, noTopics, []string{
+		"TOPIC", "SUB", "READY", "IN_FLIGHT", "DELAYED", "RETRYING", "BLOCKED", "DEAD", "PUB/S", "ACK/S", "OLDEST", "CONSUMERS", "DRAIN",
+	}, statsRows)
+}
+
+func statsRows(t topicJSON) (rows [][]string) {
+	subs := t.Subscriptions
+	if len(subs) == 0 { // The topic holds everything for the first one.
+		subs = []subscriptionJSON{{Ready: t.Messages - t.Delayed, Delayed: t.Delayed}}
+	}
+	n := countSyntax.format
+	for _, s := range subs {
+		drain := formatSeconds(s.DrainSeconds)
+		if s.paused {
+			drain = "paused"
+		}
+		rows = append(rows, []string{
+			t.Topic, s.Subscription, n(s.Ready), n(s.InFlight), n(s.Delayed), n(s.Retrying), n(s.Blocked), n(s.Dead),
+			formatRate(t.PublishRate), formatRate(s.AckRate), formatSeconds(s.OldestAgeSeconds), strconv.Itoa(s.Consumers), drain,
+		})
+	}
+	return rows
+}
+
+func formatRate(perSecond float64) string {
+	if perSecond >= 10 {
+		return rateSyntax.format(math.Round(perSecond))
+	}
+	return rateSyntax.format(math.Round(perSecond*10) / 10)
+}
+
+func formatSeconds(seconds *float64) string {
+	if seconds == nil {
+		return ""
+	}
+	const longest = 100 * 365 * day // Keeps the conversion from overflowing.
+	return formatSpan(time.Duration(min(*seconds, longest.Seconds()) * float64(time.Second)))
+}
