@@ -31,19 +31,24 @@ type housekeeping struct {
 	checkpointed  uint64 // The segment that the last checkpoint ended in.
 	settingsCopy
 
-	backups int // While any runs, no segment is deleted.
+	backups map[uint64]*backupSession // While any runs, no segment is deleted.
 
 	planAt     int64
 	stopMove   context.CancelFunc // Set while a move runs.
 	houseFault error
 }
 
-func (h *housekeeping) init() { h.checkpointAt, h.planAt = queue.Never, 0 }
+func (h *housekeeping) init() {
+	h.checkpointAt, h.planAt, h.backups = queue.Never, 0, map[uint64]*backupSession{}
+}
 
 func (e *engine) housekeepingDue() int64 {
 	due := int64(queue.Never)
+	if len(e.backups) > 0 {
+		due = e.backupsDue()
+	}
 	if !e.checkpointing && !e.mustSync {
-		due = e.checkpointAt
+		due = min(due, e.checkpointAt)
 	}
 	if e.stopMove == nil {
 		due = min(due, e.planAt)
@@ -64,6 +69,9 @@ func (e *engine) noteApplied() {
 func (e *engine) keepHouse() error {
 	if e.meters.due <= e.uptime() {
 		e.meters.sample(e.q, e.uptime())
+	}
+	if len(e.backups) > 0 {
+		e.expireBackups()
 	}
 	checkpoint := !e.checkpointing && (e.work >= checkpointWork || e.checkpointAt <= e.uptime())
 	if checkpoint || e.index.Pending() >= datadir.CommitBytes {
@@ -96,7 +104,7 @@ func (e *engine) checkpoint() (finish func() error) {
 			unneeded = append(unneeded, seg.Number)
 		}
 	}
-	if e.backups > 0 {
+	if len(e.backups) > 0 {
 		unneeded = nil
 	}
 	flushed, saveSettings, log := e.index.Flush(), e.settingsSaver(), e.log
@@ -154,7 +162,8 @@ func (e *engine) inBackground(work func() error, done func(error)) {
 
 // startMove copies forward the few live messages of old segments, if there are such.
 func (e *engine) startMove() {
-	if e.planAt = queue.Never; e.closing {
+	// During a backup, copying would only take more disk.
+	if e.planAt = queue.Never; e.closing || len(e.backups) > 0 {
 		return
 	}
 	var sealed []commitlog.Segment

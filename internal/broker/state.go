@@ -58,11 +58,12 @@ func checkNotOrphaned(opts *Options, logDir, indexDir string) error {
 		return err
 	}
 	names, err := opts.FS.List(indexDir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	if len(names) > 0 {
-		return fmt.Errorf("%w: %s has an index, but the log in %s is missing; restore it, or use an empty directory", api.ErrCorrupt, opts.Dir, logDir)
+	hasSettings, err := datadir.Has(opts.FS, opts.Dir, datadir.SettingsName)
+	if len(names) > 0 || hasSettings {
+		return fmt.Errorf("%w: %s has an index or settings, but the log in %s is missing; restore it, or use an empty directory", api.ErrCorrupt, opts.Dir, logDir)
 	}
 	return err
 }

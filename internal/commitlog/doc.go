@@ -21,6 +21,11 @@
 // never cut. Anything else is a torn tail, which is set aside and erased. Damage
 // to the last group of frames before a crash cannot be told from a torn tail.
 //
+// # Logs that do not open
+//
+// A Survey reads a log however damaged, and changes nothing. Assemble makes a new
+// log of the segments that a Survey lends, or that a backup holds.
+//
 // # What is assumed of the disk
 //
 //   - Once Sync returns, the file's bytes and length survive a power cut, and

@@ -34,7 +34,8 @@ type Position struct {
 	Offset  int64
 }
 
-func (p Position) before(q Position) bool {
+// Before reports whether p comes before q.
+func (p Position) Before(q Position) bool {
 	return cmp.Or(cmp.Compare(p.Segment, q.Segment), cmp.Compare(p.Offset, q.Offset)) < 0
 }
 

@@ -36,16 +36,37 @@ func (f *manifestFile) read() (*manifest, error) {
 	defer func() { _ = file.Close() }()
 
 	// A newer release's file is not even to be synced.
-	preamble := make([]byte, preambleBytes)
-	if _, err := file.ReadAt(preamble, 0); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	if err := refuseNewer(f.path, preamble, manifestMagic); err != nil {
+	if err := f.checkVersion(file); err != nil {
 		return nil, err
 	}
 	if err := distrustCache(file); err != nil {
 		return nil, err
 	}
+	return f.decode(file)
+}
+
+// peek is read for those who may not even sync.
+func (f *manifestFile) peek() (*manifest, error) {
+	file, err := f.fs.Open(f.path, disk.Read)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if err := f.checkVersion(file); err != nil {
+		return nil, err
+	}
+	return f.decode(file)
+}
+
+func (f *manifestFile) checkVersion(file disk.File) error {
+	preamble := make([]byte, preambleBytes)
+	if _, err := file.ReadAt(preamble, 0); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return refuseNewer(f.path, preamble, manifestMagic)
+}
+
+func (f *manifestFile) decode(file disk.File) (*manifest, error) {
 	size, err := file.Size()
 	if err != nil {
 		return nil, err

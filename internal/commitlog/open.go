@@ -52,17 +52,7 @@ func Open(fsys disk.FS, dir string, o Options) (*Log, error) {
 	if o.SegmentBytes < 0 {
 		return nil, fmt.Errorf("%w: the segment size is %d bytes, and cannot be negative", api.ErrInvalid, o.SegmentBytes)
 	}
-	l := &Log{
-		fs:           fsys,
-		dir:          dir,
-		segmentBytes: cmp.Or(o.SegmentBytes, defaultSegmentBytes),
-		logger:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		editing:      make(chan struct{}, 1),
-		manifestFile: manifestFile{fs: fsys, path: filepath.Join(dir, manifestName)},
-		refuse:       errNotRecovered,
-	}
-	l.readers = newReaders(l)
-
+	l := newLog(fsys, dir, o)
 	names, err := fsys.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -82,6 +72,20 @@ func Open(fsys disk.FS, dir string, o Options) (*Log, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+func newLog(fsys disk.FS, dir string, o Options) *Log {
+	l := &Log{
+		fs:           fsys,
+		dir:          dir,
+		segmentBytes: cmp.Or(o.SegmentBytes, defaultSegmentBytes),
+		logger:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		editing:      make(chan struct{}, 1),
+		manifestFile: manifestFile{fs: fsys, path: filepath.Join(dir, manifestName)},
+		refuse:       errNotRecovered,
+	}
+	l.readers = newReaders(l)
+	return l
 }
 
 // create writes the manifest before any segment, so that a segment with no

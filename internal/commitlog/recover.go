@@ -74,7 +74,7 @@ func (r *recovery) run(from Position) (clean bool, err error) {
 
 // checkStart makes sure that the log holds from and everything after it.
 func (l *Log) checkStart(m *manifest, from Position) error {
-	if from.before(m.trimmed) {
+	if from.Before(m.trimmed) {
 		return corrupt(l.Path(m.trimmed.Segment), "has been removed, but the index is lost or out of date and needs it")
 	}
 	if from == m.trimmed || from == (Position{}) {

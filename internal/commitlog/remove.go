@@ -33,7 +33,7 @@ func (l *Log) Remove(segments ...uint64) error {
 			if e.state == active || e.state == draft {
 				return fmt.Errorf("%w: %s cannot be removed while it is being written", api.ErrInvalid, l.Path(number))
 			}
-			if end := (Position{number, e.synced}); !e.side && e.synced > firstOffset && m.trimmed.before(end) {
+			if end := (Position{number, e.synced}); !e.side && e.synced > firstOffset && m.trimmed.Before(end) {
 				m.trimmed = end
 			}
 			e.state, doomed = removed, append(doomed, number)

@@ -90,6 +90,21 @@ func (s *scanner) nextHeader(offset, end int64) (frameHeader, bool, error) {
 	return frameHeader{}, false, nil
 }
 
+// syncedPast looks among the frames that start in [offset, end) for proof that
+// the segment was synced beyond offset. It returns how far, or 0.
+func (s *scanner) syncedPast(offset, end int64) (int64, error) {
+	for from := offset; ; {
+		h, ok, err := s.nextHeader(from, end)
+		if !ok {
+			return 0, err
+		}
+		if h.synced > offset {
+			return h.synced, nil
+		}
+		from = h.at.Offset + h.frameBytes
+	}
+}
+
 // writtenEnd returns the offset just past the last byte, from offset on, that is not zero.
 func (s *scanner) writtenEnd(offset int64) (int64, error) {
 	end := offset

@@ -24,18 +24,10 @@ func (l *Log) cutTail(s *scanner, end int64) error {
 		return err
 	}
 	at := Position{s.number, end}
-	for offset := end; ; {
-		h, ok, err := s.nextHeader(offset, written)
-		if err != nil {
-			return err
-		}
-		if !ok {
-			break
-		}
-		if h.synced > end {
-			return l.damagedFrame(at)
-		}
-		offset = h.at.Offset + h.frameBytes
+	if synced, err := s.syncedPast(end, written); err != nil {
+		return err
+	} else if synced > end {
+		return l.damagedFrame(at)
 	}
 
 	saved, err := l.setAside(at, io.NewSectionReader(s.file, end, written-end))

@@ -6,6 +6,7 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 
@@ -32,6 +33,34 @@ func Has(fsys disk.FS, dir, name string) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// Lock shuts brokers and other tools out of dir.
+func Lock(fsys disk.FS, dir string) (io.Closer, error) {
+	lock, err := fsys.Lock(filepath.Join(dir, LockName))
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("%w: %s is open in another program, or elsewhere in this one; close it there first", api.ErrLocked, dir)
+	}
+	return lock, err
+}
+
+// RemoveAll removes a file, or a directory with all it holds, if there is one.
+func RemoveAll(fsys disk.FS, path string) error {
+	info, err := fsys.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var names []string
+	if err == nil && info.IsDir {
+		names, err = fsys.List(path)
+	}
+	for _, name := range names {
+		err = errors.Join(err, RemoveAll(fsys, filepath.Join(path, name)))
+	}
+	if err != nil {
+		return err
+	}
+	return fsys.Remove(path)
 }
 
 // CheckFinished refuses a directory in which a restore or a repair was cut short.

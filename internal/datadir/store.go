@@ -3,6 +3,7 @@ package datadir
 import (
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/weirmq/weir/internal/codec"
 	"github.com/weirmq/weir/internal/commitlog"
@@ -36,6 +37,13 @@ func (s Store) Cover(store [16]byte, upTo commitlog.Position) {
 	w.Uint(upTo.Segment)
 	w.Int(upTo.Offset)
 	s.Set(nodeKey, w)
+}
+
+// CatchUp waits while flushes lag behind. It is for tools, which have nobody else to hold back.
+func (s Store) CatchUp() {
+	for s.Behind() {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 func (s Store) check(found bool) {

@@ -41,6 +41,12 @@ const (
 	AdminTailProcedure = "/weir.v1.Admin/Tail"
 	// AdminLastSeqProcedure is the procedure name of the Admin's LastSeq RPC.
 	AdminLastSeqProcedure = "/weir.v1.Admin/LastSeq"
+	// AdminBeginBackupProcedure is the procedure name of the Admin's BeginBackup RPC.
+	AdminBeginBackupProcedure = "/weir.v1.Admin/BeginBackup"
+	// AdminReadBackupProcedure is the procedure name of the Admin's ReadBackup RPC.
+	AdminReadBackupProcedure = "/weir.v1.Admin/ReadBackup"
+	// AdminEndBackupProcedure is the procedure name of the Admin's EndBackup RPC.
+	AdminEndBackupProcedure = "/weir.v1.Admin/EndBackup"
 )
 
 var (
@@ -107,6 +113,27 @@ var (
 			Procedure:  AdminLastSeqProcedure,
 		}
 	})
+	adminBeginBackupSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     File_weir_v1_admin_proto.Services().ByName("Admin").Methods().ByName("BeginBackup"),
+			Procedure:  AdminBeginBackupProcedure,
+		}
+	})
+	adminReadBackupSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     File_weir_v1_admin_proto.Services().ByName("Admin").Methods().ByName("ReadBackup"),
+			Procedure:  AdminReadBackupProcedure,
+		}
+	})
+	adminEndBackupSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     File_weir_v1_admin_proto.Services().ByName("Admin").Methods().ByName("EndBackup"),
+			Procedure:  AdminEndBackupProcedure,
+		}
+	})
 )
 
 // AdminClient is a client for the weir.v1.Admin service.
@@ -129,6 +156,12 @@ type AdminClient interface {
 	// Tail waits for messages to fall due in a topic, and holds none.
 	Tail(context.Context, *TailRequest) (*TailResponse, error)
 	LastSeq(context.Context, *LastSeqRequest) (*LastSeqResponse, error)
+	// BeginBackup fixes what a backup holds: all that was confirmed before it. No
+	// disk is given back until EndBackup, or until it goes unread for two minutes.
+	BeginBackup(context.Context, *BeginBackupRequest) (*BeginBackupResponse, error)
+	// ReadBackup returns the backup's bytes, a page at a time and in order.
+	ReadBackup(context.Context, *ReadBackupRequest) (*ReadBackupResponse, error)
+	EndBackup(context.Context, *EndBackupRequest) (*EndBackupResponse, error)
 }
 
 // NewAdminClient constructs a client for the weir.v1.Admin service. Multiple service clients may
@@ -157,6 +190,12 @@ type AdminHandler interface {
 	// Tail waits for messages to fall due in a topic, and holds none.
 	Tail(context.Context, *TailRequest) (*TailResponse, error)
 	LastSeq(context.Context, *LastSeqRequest) (*LastSeqResponse, error)
+	// BeginBackup fixes what a backup holds: all that was confirmed before it. No
+	// disk is given back until EndBackup, or until it goes unread for two minutes.
+	BeginBackup(context.Context, *BeginBackupRequest) (*BeginBackupResponse, error)
+	// ReadBackup returns the backup's bytes, a page at a time and in order.
+	ReadBackup(context.Context, *ReadBackupRequest) (*ReadBackupResponse, error)
+	EndBackup(context.Context, *EndBackupRequest) (*EndBackupResponse, error)
 }
 
 // RegisterAdminHandler registers svc as the weir.v1.Admin implementation on server.
@@ -172,6 +211,9 @@ func RegisterAdminHandler(server *connect.Server, svc AdminHandler) {
 		connect.Method{Spec: adminChangeMessagesSpec(), Handler: adapter.changeMessages},
 		connect.Method{Spec: adminTailSpec(), Handler: adapter.tail},
 		connect.Method{Spec: adminLastSeqSpec(), Handler: adapter.lastSeq},
+		connect.Method{Spec: adminBeginBackupSpec(), Handler: adapter.beginBackup},
+		connect.Method{Spec: adminReadBackupSpec(), Handler: adapter.readBackup},
+		connect.Method{Spec: adminEndBackupSpec(), Handler: adapter.endBackup},
 	)
 }
 
@@ -212,6 +254,18 @@ func (UnimplementedAdminHandler) Tail(context.Context, *TailRequest) (*TailRespo
 
 func (UnimplementedAdminHandler) LastSeq(context.Context, *LastSeqRequest) (*LastSeqResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "weir.v1.Admin.LastSeq is not implemented")
+}
+
+func (UnimplementedAdminHandler) BeginBackup(context.Context, *BeginBackupRequest) (*BeginBackupResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "weir.v1.Admin.BeginBackup is not implemented")
+}
+
+func (UnimplementedAdminHandler) ReadBackup(context.Context, *ReadBackupRequest) (*ReadBackupResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "weir.v1.Admin.ReadBackup is not implemented")
+}
+
+func (UnimplementedAdminHandler) EndBackup(context.Context, *EndBackupRequest) (*EndBackupResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "weir.v1.Admin.EndBackup is not implemented")
 }
 
 type adminClient struct {
@@ -285,6 +339,30 @@ func (c *adminClient) Tail(ctx context.Context, req *TailRequest) (*TailResponse
 func (c *adminClient) LastSeq(ctx context.Context, req *LastSeqRequest) (*LastSeqResponse, error) {
 	var res LastSeqResponse
 	if err := c.client.CallUnary(ctx, adminLastSeqSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *adminClient) BeginBackup(ctx context.Context, req *BeginBackupRequest) (*BeginBackupResponse, error) {
+	var res BeginBackupResponse
+	if err := c.client.CallUnary(ctx, adminBeginBackupSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *adminClient) ReadBackup(ctx context.Context, req *ReadBackupRequest) (*ReadBackupResponse, error) {
+	var res ReadBackupResponse
+	if err := c.client.CallUnary(ctx, adminReadBackupSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *adminClient) EndBackup(ctx context.Context, req *EndBackupRequest) (*EndBackupResponse, error) {
+	var res EndBackupResponse
+	if err := c.client.CallUnary(ctx, adminEndBackupSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -394,6 +472,42 @@ func (h adminHandler) lastSeq(ctx context.Context, _ connect.Spec, stream connec
 		return err
 	}
 	res, err := h.svc.LastSeq(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h adminHandler) beginBackup(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req BeginBackupRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.BeginBackup(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h adminHandler) readBackup(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req ReadBackupRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ReadBackup(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h adminHandler) endBackup(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req EndBackupRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.EndBackup(ctx, &req)
 	if err != nil {
 		return err
 	}

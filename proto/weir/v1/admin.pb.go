@@ -2016,6 +2016,289 @@ func (x *LastSeqResponse) GetSeq() uint64 {
 	return 0
 }
 
+type BeginBackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginBackupRequest) Reset() {
+	*x = BeginBackupRequest{}
+	mi := &file_weir_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginBackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginBackupRequest) ProtoMessage() {}
+
+func (x *BeginBackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginBackupRequest.ProtoReflect.Descriptor instead.
+func (*BeginBackupRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+type BeginBackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"fixed64,1,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginBackupResponse) Reset() {
+	*x = BeginBackupResponse{}
+	mi := &file_weir_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginBackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginBackupResponse) ProtoMessage() {}
+
+func (x *BeginBackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginBackupResponse.ProtoReflect.Descriptor instead.
+func (*BeginBackupResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *BeginBackupResponse) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+type ReadBackupRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session uint64                 `protobuf:"fixed64,1,opt,name=session,proto3" json:"session,omitempty"`
+	// The bytes received so far. The last page may be asked for again.
+	Offset        uint64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBackupRequest) Reset() {
+	*x = ReadBackupRequest{}
+	mi := &file_weir_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBackupRequest) ProtoMessage() {}
+
+func (x *ReadBackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBackupRequest.ProtoReflect.Descriptor instead.
+func (*ReadBackupRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ReadBackupRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *ReadBackupRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ReadBackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// About 1 MiB at most.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Last bool   `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	// Bytes of the log, for showing progress.
+	Done          int64 `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	Total         int64 `protobuf:"varint,4,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBackupResponse) Reset() {
+	*x = ReadBackupResponse{}
+	mi := &file_weir_v1_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBackupResponse) ProtoMessage() {}
+
+func (x *ReadBackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBackupResponse.ProtoReflect.Descriptor instead.
+func (*ReadBackupResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ReadBackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ReadBackupResponse) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *ReadBackupResponse) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *ReadBackupResponse) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type EndBackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"fixed64,1,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndBackupRequest) Reset() {
+	*x = EndBackupRequest{}
+	mi := &file_weir_v1_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndBackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndBackupRequest) ProtoMessage() {}
+
+func (x *EndBackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndBackupRequest.ProtoReflect.Descriptor instead.
+func (*EndBackupRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *EndBackupRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+type EndBackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndBackupResponse) Reset() {
+	*x = EndBackupResponse{}
+	mi := &file_weir_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndBackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndBackupResponse) ProtoMessage() {}
+
+func (x *EndBackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndBackupResponse.ProtoReflect.Descriptor instead.
+func (*EndBackupResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
 var File_weir_v1_admin_proto protoreflect.FileDescriptor
 
 const file_weir_v1_admin_proto_rawDesc = "" +
@@ -2149,7 +2432,21 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\"#\n" +
 	"\x0fLastSeqResponse\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x04R\x03seq*\xa2\x01\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\x14\n" +
+	"\x12BeginBackupRequest\"/\n" +
+	"\x13BeginBackupResponse\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x06R\asession\"E\n" +
+	"\x11ReadBackupRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x06R\asession\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"f\n" +
+	"\x12ReadBackupResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\x03R\x04done\x12\x14\n" +
+	"\x05total\x18\x04 \x01(\x03R\x05total\",\n" +
+	"\x10EndBackupRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x06R\asession\"\x13\n" +
+	"\x11EndBackupResponse*\xa2\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_DELAYED\x10\x01\x12\x0f\n" +
@@ -2174,7 +2471,7 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\rACTION_CANCEL\x10\x01\x12\x10\n" +
 	"\fACTION_PURGE\x10\x02\x12\x12\n" +
 	"\x0eACTION_REDRIVE\x10\x03\x12\x14\n" +
-	"\x10ACTION_RETRY_NOW\x10\x042\xe2\x04\n" +
+	"\x10ACTION_RETRY_NOW\x10\x042\xb7\x06\n" +
 	"\x05Admin\x12?\n" +
 	"\bSetTopic\x12\x18.weir.v1.SetTopicRequest\x1a\x19.weir.v1.SetTopicResponse\x12T\n" +
 	"\x0fSetSubscription\x12\x1f.weir.v1.SetSubscriptionRequest\x1a .weir.v1.SetSubscriptionResponse\x12?\n" +
@@ -2184,7 +2481,11 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\fListMessages\x12\x1c.weir.v1.ListMessagesRequest\x1a\x1d.weir.v1.ListMessagesResponse\x12Q\n" +
 	"\x0eChangeMessages\x12\x1e.weir.v1.ChangeMessagesRequest\x1a\x1f.weir.v1.ChangeMessagesResponse\x123\n" +
 	"\x04Tail\x12\x14.weir.v1.TailRequest\x1a\x15.weir.v1.TailResponse\x12<\n" +
-	"\aLastSeq\x12\x17.weir.v1.LastSeqRequest\x1a\x18.weir.v1.LastSeqResponseB-Z+github.com/weirmq/weir/proto/weir/v1;weirv1b\x06proto3"
+	"\aLastSeq\x12\x17.weir.v1.LastSeqRequest\x1a\x18.weir.v1.LastSeqResponse\x12H\n" +
+	"\vBeginBackup\x12\x1b.weir.v1.BeginBackupRequest\x1a\x1c.weir.v1.BeginBackupResponse\x12E\n" +
+	"\n" +
+	"ReadBackup\x12\x1a.weir.v1.ReadBackupRequest\x1a\x1b.weir.v1.ReadBackupResponse\x12B\n" +
+	"\tEndBackup\x12\x19.weir.v1.EndBackupRequest\x1a\x1a.weir.v1.EndBackupResponseB-Z+github.com/weirmq/weir/proto/weir/v1;weirv1b\x06proto3"
 
 var (
 	file_weir_v1_admin_proto_rawDescOnce sync.Once
@@ -2199,7 +2500,7 @@ func file_weir_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_weir_v1_admin_proto_goTypes = []any{
 	(State)(0),                      // 0: weir.v1.State
 	(DeadReason)(0),                 // 1: weir.v1.DeadReason
@@ -2230,43 +2531,49 @@ var file_weir_v1_admin_proto_goTypes = []any{
 	(*TailResponse)(nil),            // 26: weir.v1.TailResponse
 	(*LastSeqRequest)(nil),          // 27: weir.v1.LastSeqRequest
 	(*LastSeqResponse)(nil),         // 28: weir.v1.LastSeqResponse
-	(*TopicSettings)(nil),           // 29: weir.v1.TopicSettings
-	(*SubscriptionSettings)(nil),    // 30: weir.v1.SubscriptionSettings
-	(*timestamppb.Timestamp)(nil),   // 31: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 32: google.protobuf.Duration
+	(*BeginBackupRequest)(nil),      // 29: weir.v1.BeginBackupRequest
+	(*BeginBackupResponse)(nil),     // 30: weir.v1.BeginBackupResponse
+	(*ReadBackupRequest)(nil),       // 31: weir.v1.ReadBackupRequest
+	(*ReadBackupResponse)(nil),      // 32: weir.v1.ReadBackupResponse
+	(*EndBackupRequest)(nil),        // 33: weir.v1.EndBackupRequest
+	(*EndBackupResponse)(nil),       // 34: weir.v1.EndBackupResponse
+	(*TopicSettings)(nil),           // 35: weir.v1.TopicSettings
+	(*SubscriptionSettings)(nil),    // 36: weir.v1.SubscriptionSettings
+	(*timestamppb.Timestamp)(nil),   // 37: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 38: google.protobuf.Duration
 }
 var file_weir_v1_admin_proto_depIdxs = []int32{
-	29, // 0: weir.v1.SetTopicRequest.settings:type_name -> weir.v1.TopicSettings
-	30, // 1: weir.v1.SetSubscriptionRequest.settings:type_name -> weir.v1.SubscriptionSettings
+	35, // 0: weir.v1.SetTopicRequest.settings:type_name -> weir.v1.TopicSettings
+	36, // 1: weir.v1.SetSubscriptionRequest.settings:type_name -> weir.v1.SubscriptionSettings
 	7,  // 2: weir.v1.SetSubscriptionRequest.start:type_name -> weir.v1.Point
-	31, // 3: weir.v1.Point.time:type_name -> google.protobuf.Timestamp
+	37, // 3: weir.v1.Point.time:type_name -> google.protobuf.Timestamp
 	10, // 4: weir.v1.DescribeResponse.topics:type_name -> weir.v1.Topic
-	29, // 5: weir.v1.Topic.settings:type_name -> weir.v1.TopicSettings
+	35, // 5: weir.v1.Topic.settings:type_name -> weir.v1.TopicSettings
 	11, // 6: weir.v1.Topic.subscriptions:type_name -> weir.v1.Subscription
-	30, // 7: weir.v1.Subscription.settings:type_name -> weir.v1.SubscriptionSettings
+	36, // 7: weir.v1.Subscription.settings:type_name -> weir.v1.SubscriptionSettings
 	12, // 8: weir.v1.Subscription.dead_by_reason:type_name -> weir.v1.DeadCount
-	31, // 9: weir.v1.Subscription.oldest:type_name -> google.protobuf.Timestamp
+	37, // 9: weir.v1.Subscription.oldest:type_name -> google.protobuf.Timestamp
 	1,  // 10: weir.v1.DeadCount.reason:type_name -> weir.v1.DeadReason
 	7,  // 11: weir.v1.SeekRequest.to:type_name -> weir.v1.Point
 	0,  // 12: weir.v1.Selector.states:type_name -> weir.v1.State
 	1,  // 13: weir.v1.Selector.reason:type_name -> weir.v1.DeadReason
-	31, // 14: weir.v1.Selector.since:type_name -> google.protobuf.Timestamp
-	31, // 15: weir.v1.Selector.until:type_name -> google.protobuf.Timestamp
+	37, // 14: weir.v1.Selector.since:type_name -> google.protobuf.Timestamp
+	37, // 15: weir.v1.Selector.until:type_name -> google.protobuf.Timestamp
 	17, // 16: weir.v1.ListMessagesRequest.selector:type_name -> weir.v1.Selector
 	20, // 17: weir.v1.ListMessagesResponse.messages:type_name -> weir.v1.StoredMessage
-	31, // 18: weir.v1.StoredMessage.published:type_name -> google.protobuf.Timestamp
-	31, // 19: weir.v1.StoredMessage.due:type_name -> google.protobuf.Timestamp
-	31, // 20: weir.v1.StoredMessage.expires:type_name -> google.protobuf.Timestamp
+	37, // 18: weir.v1.StoredMessage.published:type_name -> google.protobuf.Timestamp
+	37, // 19: weir.v1.StoredMessage.due:type_name -> google.protobuf.Timestamp
+	37, // 20: weir.v1.StoredMessage.expires:type_name -> google.protobuf.Timestamp
 	21, // 21: weir.v1.StoredMessage.standings:type_name -> weir.v1.Standing
 	0,  // 22: weir.v1.Standing.state:type_name -> weir.v1.State
 	22, // 23: weir.v1.Standing.failures:type_name -> weir.v1.Failure
 	1,  // 24: weir.v1.Standing.reason:type_name -> weir.v1.DeadReason
-	31, // 25: weir.v1.Standing.died:type_name -> google.protobuf.Timestamp
-	31, // 26: weir.v1.Standing.retry_at:type_name -> google.protobuf.Timestamp
-	31, // 27: weir.v1.Failure.time:type_name -> google.protobuf.Timestamp
+	37, // 25: weir.v1.Standing.died:type_name -> google.protobuf.Timestamp
+	37, // 26: weir.v1.Standing.retry_at:type_name -> google.protobuf.Timestamp
+	37, // 27: weir.v1.Failure.time:type_name -> google.protobuf.Timestamp
 	17, // 28: weir.v1.ChangeMessagesRequest.selector:type_name -> weir.v1.Selector
 	2,  // 29: weir.v1.ChangeMessagesRequest.action:type_name -> weir.v1.Action
-	32, // 30: weir.v1.TailRequest.wait:type_name -> google.protobuf.Duration
+	38, // 30: weir.v1.TailRequest.wait:type_name -> google.protobuf.Duration
 	20, // 31: weir.v1.TailResponse.messages:type_name -> weir.v1.StoredMessage
 	3,  // 32: weir.v1.Admin.SetTopic:input_type -> weir.v1.SetTopicRequest
 	5,  // 33: weir.v1.Admin.SetSubscription:input_type -> weir.v1.SetSubscriptionRequest
@@ -2277,17 +2584,23 @@ var file_weir_v1_admin_proto_depIdxs = []int32{
 	23, // 38: weir.v1.Admin.ChangeMessages:input_type -> weir.v1.ChangeMessagesRequest
 	25, // 39: weir.v1.Admin.Tail:input_type -> weir.v1.TailRequest
 	27, // 40: weir.v1.Admin.LastSeq:input_type -> weir.v1.LastSeqRequest
-	4,  // 41: weir.v1.Admin.SetTopic:output_type -> weir.v1.SetTopicResponse
-	6,  // 42: weir.v1.Admin.SetSubscription:output_type -> weir.v1.SetSubscriptionResponse
-	9,  // 43: weir.v1.Admin.Describe:output_type -> weir.v1.DescribeResponse
-	14, // 44: weir.v1.Admin.Delete:output_type -> weir.v1.DeleteResponse
-	16, // 45: weir.v1.Admin.Seek:output_type -> weir.v1.SeekResponse
-	19, // 46: weir.v1.Admin.ListMessages:output_type -> weir.v1.ListMessagesResponse
-	24, // 47: weir.v1.Admin.ChangeMessages:output_type -> weir.v1.ChangeMessagesResponse
-	26, // 48: weir.v1.Admin.Tail:output_type -> weir.v1.TailResponse
-	28, // 49: weir.v1.Admin.LastSeq:output_type -> weir.v1.LastSeqResponse
-	41, // [41:50] is the sub-list for method output_type
-	32, // [32:41] is the sub-list for method input_type
+	29, // 41: weir.v1.Admin.BeginBackup:input_type -> weir.v1.BeginBackupRequest
+	31, // 42: weir.v1.Admin.ReadBackup:input_type -> weir.v1.ReadBackupRequest
+	33, // 43: weir.v1.Admin.EndBackup:input_type -> weir.v1.EndBackupRequest
+	4,  // 44: weir.v1.Admin.SetTopic:output_type -> weir.v1.SetTopicResponse
+	6,  // 45: weir.v1.Admin.SetSubscription:output_type -> weir.v1.SetSubscriptionResponse
+	9,  // 46: weir.v1.Admin.Describe:output_type -> weir.v1.DescribeResponse
+	14, // 47: weir.v1.Admin.Delete:output_type -> weir.v1.DeleteResponse
+	16, // 48: weir.v1.Admin.Seek:output_type -> weir.v1.SeekResponse
+	19, // 49: weir.v1.Admin.ListMessages:output_type -> weir.v1.ListMessagesResponse
+	24, // 50: weir.v1.Admin.ChangeMessages:output_type -> weir.v1.ChangeMessagesResponse
+	26, // 51: weir.v1.Admin.Tail:output_type -> weir.v1.TailResponse
+	28, // 52: weir.v1.Admin.LastSeq:output_type -> weir.v1.LastSeqResponse
+	30, // 53: weir.v1.Admin.BeginBackup:output_type -> weir.v1.BeginBackupResponse
+	32, // 54: weir.v1.Admin.ReadBackup:output_type -> weir.v1.ReadBackupResponse
+	34, // 55: weir.v1.Admin.EndBackup:output_type -> weir.v1.EndBackupResponse
+	44, // [44:56] is the sub-list for method output_type
+	32, // [32:44] is the sub-list for method input_type
 	32, // [32:32] is the sub-list for extension type_name
 	32, // [32:32] is the sub-list for extension extendee
 	0,  // [0:32] is the sub-list for field type_name
@@ -2310,7 +2623,7 @@ func file_weir_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_admin_proto_rawDesc), len(file_weir_v1_admin_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   26,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
