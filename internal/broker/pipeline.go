@@ -24,17 +24,19 @@ const (
 	linger = int64(time.Millisecond)
 	// lingerSettles is the most of them that do.
 	lingerSettles = 256
+	// A power cut may lose async entries, whose IDs must not be given out again. So
+	// they count on from the last synced entry instead of following the clock, by
+	// at most this much, and a term after a crash skips as far.
+	idLead = entry.IDsPerSecond
 )
 
 // pipeline is the entries between admission and Apply.
 type pipeline struct {
 	term, nextIndex uint64
 	lastID          uint64
-	// idHorizon is how far IDs may run ahead of a synced entry. A power cut may
-	// lose the entries that gave them out, and they must not be given out again.
-	idHorizon uint64
-	synced    uint64
-	unwritten uint64 // After a failure: entries from this index on were not stored.
+	idHorizon       uint64 // The last ID of a synced entry, plus idLead.
+	synced          uint64
+	unwritten       uint64 // After a failure: entries from this index on were not stored.
 
 	builder     entry.Builder
 	open        *group // The entry being built.
@@ -69,8 +71,10 @@ const maxPooledBytes = 4 * entryBytes
 // beginTerm proposes the empty entry whose commit makes the term's dispatcher.
 func (e *engine) beginTerm(l *leadership) {
 	e.term, e.nextIndex, e.lastID = l.term, l.nextIndex, e.q.LastID()
-	if !e.clean {
-		e.lastID += entry.IDsPerSecond // Past those of any async entries that were lost.
+	for t := range e.q.Topics() {
+		if t.Settings.Async && !e.clean {
+			e.lastID = e.q.LastID() + idLead
+		}
 	}
 	e.lastPublish = -linger
 	e.openEntry().Kind = commitlog.Empty
@@ -90,11 +94,17 @@ func (e *engine) beginDispatch() {
 // OpenIndex implements dispatch.Proposer.
 func (e *engine) OpenIndex() uint64 { return e.nextIndex }
 
-func (e *engine) openEntry() *group {
+func (e *engine) openEntry() *group { return e.openEntryFor(false) }
+
+func (e *engine) openEntryFor(async bool) *group {
 	if e.open == nil {
 		g := groups.Get().(*group)
 		g.Kind, g.Async, g.opened = commitlog.Commands, true, e.uptime()
-		e.builder.Begin(append(g.Buf[:0], make([]byte, commitlog.HeaderBytes)...), entry.NextID(e.lastID, e.now[queue.Wall]))
+		firstID := e.lastID + 1
+		if !async {
+			firstID = entry.NextID(e.lastID, e.now[queue.Wall])
+		}
+		e.builder.Begin(append(g.Buf[:0], make([]byte, commitlog.HeaderBytes)...), firstID)
 		e.open = g
 	}
 	return e.open
@@ -213,8 +223,8 @@ func (e *engine) seal() {
 	e.lastID = e.builder.NextID() - 1
 	g.Term, g.Index = e.term, e.nextIndex
 	g.Async = g.Async && len(g.waiters) > 0 && !e.mustSync
-	if g.Async && e.lastID > e.idHorizon {
-		g.Async, e.idHorizon = false, e.lastID+entry.IDsPerSecond
+	if g.Async = g.Async && e.lastID <= e.idHorizon; !g.Async {
+		e.idHorizon = e.lastID + idLead
 	}
 	g.Buf = e.builder.Seal(e.now[queue.Wall], e.uptime(), rand.Uint64())
 	e.open = nil

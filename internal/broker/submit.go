@@ -146,9 +146,6 @@ func (e *engine) write(s *submission, publishes []api.Publish) {
 		s.answer(s.result)
 		return
 	}
-	g := e.openEntry()
-	s.result.FirstID = e.builder.NextID()
-	e.builder.Txn(publishes, acks, settles)
 	async := len(acks)+len(settles) == 0
 	for i := range publishes {
 		s.result.Stored += publishes[i].Count
@@ -160,6 +157,9 @@ func (e *engine) write(s *submission, publishes []api.Publish) {
 			e.book(s, &settles[i].Forwards[j])
 		}
 	}
+	g := e.openEntryFor(async)
+	s.result.FirstID = e.builder.NextID()
+	e.builder.Txn(publishes, acks, settles)
 	g.settles += len(acks) + len(settles)
 	e.added(waiter{submission: s}, !s.txn.Lazy, async)
 	if e.builder.Len() >= entryBytes || g.settles >= entryBytes/16 {

@@ -53,9 +53,7 @@ func (q *Queue) Apply(term, index uint64, payload []byte) ([]Outcome, error) {
 			out.Err = q.txn(c, out)
 		}
 	}
-	if d.NextID > d.FirstID {
-		q.lastID = d.NextID - 1
-	}
+	q.lastID = max(q.lastID+1, d.NextID) - 1
 	for _, t := range q.touched {
 		q.logFinished(t)
 		t.touched = false

@@ -151,7 +151,7 @@ func (q *Queue) Term() uint64 { return q.term }
 // Index is that of the last entry applied.
 func (q *Queue) Index() uint64 { return q.index }
 
-// LastID is the highest ID given out.
+// LastID is an ID that no message so far is above, and all to come are.
 func (q *Queue) LastID() uint64 { return q.lastID }
 
 // Now is what the clocks read at the last entry.
