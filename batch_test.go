@@ -13,8 +13,8 @@ import (
 func TestBatchFillsByCountOrTime(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		sizes := make(chan int, 10)
-		defer consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { sizes <- len(ds); return nil },
-			BatchSize(10, 5*time.Second), Workers(1, 1))()
+		consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { sizes <- len(ds); return nil },
+			BatchSize(10, 5*time.Second), Workers(1, 1))
 		began := time.Now()
 		b.offerPlain(23)
 		equal(t, "full batches", []int{<-sizes, <-sizes}, []int{10, 10})
@@ -29,7 +29,7 @@ func TestBatchOfLargeMessagesFills(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offer(slices.Repeat([]api.Message{{Body: make([]byte, 1<<20)}}, 20)...)
 		sizes := make(chan int, 20)
-		defer consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { sizes <- len(ds); return nil }, BatchSize(20, time.Hour))()
+		consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { sizes <- len(ds); return nil }, BatchSize(20, time.Hour))
 		equal(t, "size", <-sizes, 20)
 	})
 }
@@ -73,7 +73,7 @@ func TestBatchResults(t *testing.T) {
 					opts = append(opts, OrderedRuns())
 				}
 				b.offer(keyed...)
-				defer consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { return tc.handle(ds) }, opts...)()
+				consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { return tc.handle(ds) }, opts...)
 				equal(t, "outcomes", b.outcomes(), tc.want)
 				equal(t, "Txns", read(b, func() int { return len(b.settled) }), 1)
 			})
@@ -86,8 +86,8 @@ func TestOrderedRunsKeepTheBrokersBatches(t *testing.T) {
 		b.runs = 3
 		b.offerPlain(8)
 		var sizes []int
-		defer consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { sizes = append(sizes, len(ds)); return nil },
-			OrderedRuns(), BatchSize(10, time.Hour), Workers(1, 1))()
+		consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error { sizes = append(sizes, len(ds)); return nil },
+			OrderedRuns(), BatchSize(10, time.Hour), Workers(1, 1))
 		spec := read(b, func() api.Consumer { return b.spec })
 		equal(t, "sizes", sizes, []int{3, 3, 2})
 		equal(t, "run length and window", []int{spec.RunLength, spec.Window.Messages}, []int{10, 10})
@@ -97,7 +97,7 @@ func TestOrderedRunsKeepTheBrokersBatches(t *testing.T) {
 func TestCancellingOneOfABatchCostsTheOthersNoAttempt(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offerPlain(3)
-		defer consumeBatch(t, c, func(ctx context.Context, _ []*Delivery) error { <-ctx.Done(); return ctx.Err() }, BatchSize(3, time.Hour))()
+		consumeBatch(t, c, func(ctx context.Context, _ []*Delivery) error { <-ctx.Done(); return ctx.Err() }, BatchSize(3, time.Hour))
 		synctest.Wait()
 		b.revoke(2, api.RevokedCancelled)
 		equal(t, "outcomes", b.outcomes(), kinds{1: api.Release, 3: api.Release})
@@ -108,12 +108,12 @@ func TestForwardsOfABatchAreSplitAtTheLimit(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offerPlain(5)
 		body := make([]byte, 14<<20)
-		defer consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error {
+		consumeBatch(t, c, func(_ context.Context, ds []*Delivery) error {
 			for _, d := range ds {
 				d.Forward("u", Message{Body: body})
 			}
 			return nil
-		}, BatchSize(5, time.Hour))()
+		}, BatchSize(5, time.Hour))
 		equal(t, "acks", b.count(api.Ack), 5)
 		equal(t, "Txns", read(b, func() int { return len(b.settled) }), 2)
 	})

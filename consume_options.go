@@ -52,7 +52,7 @@ func newConsumeConfig(batched bool, opts []ConsumeOption) (consumeConfig, error)
 // many there are, a consumer holds at most 8,192 messages.
 //
 // Workers(1, 1) handles messages in the order of their delivery.
-func Workers(min, max int) ConsumeOption {
+func Workers(min, max int) ConsumeOption { //nolint:revive // The names read best in the manual.
 	return ConsumeOption{func(cfg *consumeConfig) error {
 		if min < 1 || max < min {
 			return fmt.Errorf("%w: Workers(%d, %d); it needs 1 <= min <= max", ErrInvalid, min, max)

@@ -40,7 +40,7 @@ func TestHandlerResultsBecomeSettles(t *testing.T) {
 	}
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offerPlain(len(cases))
-		defer consume(t, c, func(_ context.Context, d *Delivery) error { return cases[d.ID-1].handle(d) }, Workers(1, 1))()
+		consume(t, c, func(_ context.Context, d *Delivery) error { return cases[d.ID-1].handle(d) }, Workers(1, 1))
 		time.Sleep(time.Second)
 		settles := b.settles()
 		equal(t, "settles", len(settles), len(cases))
@@ -69,12 +69,12 @@ func TestAckDoesNotWaitForASlowNeighbour(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offerPlain(2000)
 		gate := make(chan struct{})
-		defer consume(t, c, func(_ context.Context, d *Delivery) error {
+		consume(t, c, func(_ context.Context, d *Delivery) error {
 			if d.ID == 1001 {
 				<-gate
 			}
 			return nil
-		}, Workers(1, 1))()
+		}, Workers(1, 1))
 		time.Sleep(time.Millisecond)
 		equal(t, "acks", b.count(api.Ack), 1000)
 
@@ -93,7 +93,7 @@ func TestWorkersGrowForBlockedHandlers(t *testing.T) {
 		b.offerPlain(100)
 		var arrived sync.WaitGroup
 		arrived.Add(100)
-		defer consume(t, c, func(context.Context, *Delivery) error { arrived.Done(); arrived.Wait(); return nil })()
+		consume(t, c, func(context.Context, *Delivery) error { arrived.Done(); arrived.Wait(); return nil })
 		time.Sleep(10 * time.Millisecond)
 		equal(t, "acks", b.count(api.Ack), 100)
 	})
@@ -103,12 +103,12 @@ func TestSlowHandlersRunAtTheMostWorkersAndHoardNothing(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offerPlain(200)
 		var running atomic.Int32
-		defer consume(t, c, func(context.Context, *Delivery) error {
+		consume(t, c, func(context.Context, *Delivery) error {
 			running.Add(1)
 			defer running.Add(-1)
 			time.Sleep(time.Second)
 			return nil
-		}, Workers(2, 20))()
+		}, Workers(2, 20))
 		time.Sleep(3500 * time.Millisecond)
 		equal(t, "held", b.holding(), 20)
 		equal(t, "running", running.Load(), 20)
@@ -121,7 +121,7 @@ func TestSlowHandlersRunAtTheMostWorkersAndHoardNothing(t *testing.T) {
 func TestLargeBodiesReachEveryWorker(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		b.offer(slices.Repeat([]api.Message{{Body: make([]byte, 9<<20)}}, 4)...)
-		defer consume(t, c, func(context.Context, *Delivery) error { time.Sleep(time.Second); return nil }, Workers(3, 3))()
+		consume(t, c, func(context.Context, *Delivery) error { time.Sleep(time.Second); return nil }, Workers(3, 3))
 		time.Sleep(10 * time.Millisecond)
 		equal(t, "held", b.holding(), 3)
 	})
@@ -129,7 +129,7 @@ func TestLargeBodiesReachEveryWorker(t *testing.T) {
 
 func TestIdleConsumerOnlyRenews(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
-		defer consume(t, c, succeed)()
+		consume(t, c, succeed)
 		time.Sleep(10 * fakeLease)
 		equal(t, "sends", read(b, func() int { return b.sends }), 30)
 	})
@@ -145,12 +145,12 @@ func warmUp(b *fakeBroker) (lastID uint64) {
 
 func TestUnstartedMessagesExpireOrAreRevoked(t *testing.T) {
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
-		defer consume(t, c, func(_ context.Context, d *Delivery) error {
+		consume(t, c, func(_ context.Context, d *Delivery) error {
 			if d.Key == "slow" {
 				time.Sleep(500 * time.Millisecond)
 			}
 			return nil
-		}, Workers(1, 1))()
+		}, Workers(1, 1))
 		id := warmUp(b)
 		b.offer(api.Message{Key: "slow", TTL: time.Millisecond}, api.Message{TTL: 100 * time.Millisecond}, api.Message{}, api.Message{})
 		equal(t, "held", b.holding(), 4)
@@ -215,13 +215,13 @@ func TestHandlerContextHasValuesAndADeadlineAndEnds(t *testing.T) {
 	type key struct{}
 	fakeTest(t, func(t *testing.T, b *fakeBroker, c *Client) {
 		contexts := make(chan context.Context, 1)
-		defer background(t, func(ctx context.Context) error {
+		background(t, func(ctx context.Context) error {
 			return c.Consume(context.WithValue(ctx, key{}, 7), "t", "s", func(ctx context.Context, _ *Delivery) error {
 				matches(t, ctx.Err())
 				contexts <- ctx
 				return nil
 			})
-		})()
+		})
 		time.Sleep(time.Hour)
 		b.offerPlain(1)
 		ctx := <-contexts
@@ -321,7 +321,7 @@ func TestASlowDiskHoldsBackForwards(t *testing.T) {
 		b.sync = 500 * time.Millisecond
 		b.offerPlain(6)
 		body := make([]byte, api.MaxBodyBytes)
-		defer consume(t, c, func(_ context.Context, d *Delivery) error { d.Forward("u", Message{Body: body}); return nil }, Workers(1, 1))()
+		consume(t, c, func(_ context.Context, d *Delivery) error { d.Forward("u", Message{Body: body}); return nil }, Workers(1, 1))
 		equal(t, "acks before a sync", b.count(api.Ack), 5) // The fifth began as the fourth was sent.
 		time.Sleep(b.sync)
 		equal(t, "acks after it", b.count(api.Ack), 6)
@@ -337,7 +337,7 @@ func TestMiddlewareRunsFirstOutermost(t *testing.T) {
 			}
 		}
 		b.offerPlain(1)
-		defer consume(t, c, succeed, Use(named("a"), named("b")), Use(named("c")))()
+		consume(t, c, succeed, Use(named("a"), named("b")), Use(named("c")))
 		synctest.Wait()
 		equal(t, "order", order, []string{"a", "b", "c"})
 	})

@@ -85,11 +85,11 @@ func TestSettlingWhatWasNotReceived(t *testing.T) {
 			matches(t, c.Extend(ctx, d, time.Second), ErrInvalid)
 		}
 		b.offerPlain(1)
-		defer consume(t, c, func(ctx context.Context, d *Delivery) error {
+		consume(t, c, func(ctx context.Context, d *Delivery) error {
 			matches(t, c.Ack(ctx, d), ErrInvalid)
 			matches(t, c.Nack(ctx, d, errBoom), ErrInvalid)
 			return c.Extend(ctx, d, time.Second)
-		})()
+		})
 		equal(t, "settles", len(b.settles()), 1)
 		equal(t, "acks", b.count(api.Ack), 1)
 	})

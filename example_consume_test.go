@@ -1,3 +1,4 @@
+//nolint:errcheck // The examples defer Close, as a program would.
 package weir_test
 
 import (

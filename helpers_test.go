@@ -33,6 +33,7 @@ func matches(t *testing.T, err error, targets ...error) {
 }
 
 // background runs a call until stop, which ends its context and returns its error.
+// Without stop, it ends as the client is closed.
 func background(t *testing.T, call func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)
@@ -47,8 +48,8 @@ func consume(t *testing.T, c *Client, h Handler, opts ...ConsumeOption) (stop fu
 	return background(t, func(ctx context.Context) error { return c.Consume(ctx, "t", "s", h, opts...) })
 }
 
-func consumeBatch(t *testing.T, c *Client, h BatchHandler, opts ...ConsumeOption) (stop func() error) {
-	return background(t, func(ctx context.Context) error { return c.ConsumeBatch(ctx, "t", "s", h, opts...) })
+func consumeBatch(t *testing.T, c *Client, h BatchHandler, opts ...ConsumeOption) {
+	background(t, func(ctx context.Context) error { return c.ConsumeBatch(ctx, "t", "s", h, opts...) })
 }
 
 func succeed(context.Context, *Delivery) error { return nil }

@@ -14,7 +14,7 @@ import (
 // never more than 8,192 or about 64 MiB. Settle each with [Client.Ack] or
 // [Client.Nack] within the subscription's Lease, or [Client.Extend] that; a lease
 // that runs out uses an attempt. If ctx ends first, Receive returns its error.
-func (c *Client) Receive(ctx context.Context, topic, subscription string, max int) ([]*Delivery, error) {
+func (c *Client) Receive(ctx context.Context, topic, subscription string, max int) ([]*Delivery, error) { //nolint:revive // The name reads best in the manual.
 	if err := checkNames(topic, subscription); err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func TestOptionsBoundAMemoryBroker(t *testing.T) {
 	const body = 32 << 10
 	fill := func(opts ...weir.Option) (bytes int) {
 		mq := must(embedded.OpenMemory(append(opts, quiet, nil)...))
-		defer mq.Close()
+		defer func() { _ = mq.Close() }()
 		err := mq.SetTopic(t.Context(), "t", weir.TopicConfig{FullWait: -1})
 		for ; err == nil && bytes < 64<<20; bytes += body {
 			_, err = mq.Publish(t.Context(), "t", weir.Message{Body: make([]byte, body)})
