@@ -21,11 +21,13 @@ type Client struct {
 	broker api.Broker
 	calls  sync.Pool // Of *call. A client's own, since a channel cannot leave its synctest bubble.
 	async  asyncPublisher
-	close  func() error
 
 	closing      context.Context // Ends as Close begins.
 	beginClosing context.CancelFunc
 	closed       atomic.Bool // Set once handlers have had their time.
+	// A second Close waits on this channel. On a sync.Once it would stop synctest's clock.
+	shut     chan struct{}
+	closeErr error
 
 	mu        sync.Mutex // Keeps a consumer from joining after Close has begun to wait.
 	consumers sync.WaitGroup
@@ -40,10 +42,9 @@ func init() {
 }
 
 func newClient(b api.Broker, opts []Option) *Client {
-	c := &Client{options: newOptions(opts), broker: b}
+	c := &Client{options: newOptions(opts), broker: b, shut: make(chan struct{})}
 	c.async.client = c
 	c.closing, c.beginClosing = context.WithCancel(context.Background())
-	c.close = sync.OnceValue(c.shutDown)
 	return c
 }
 
@@ -53,12 +54,20 @@ func newClient(b api.Broker, opts []Option) *Client {
 //
 // It returns any failure of [Client.PublishAsync] that [Client.Flush] has not.
 // It may be called twice, and returns the same again.
-func (c *Client) Close() error { return c.close() }
-
-func (c *Client) shutDown() error {
+func (c *Client) Close() error {
 	c.mu.Lock()
+	first := c.closing.Err() == nil
 	c.beginClosing()
 	c.mu.Unlock()
+	if first {
+		c.closeErr = c.shutDown()
+		close(c.shut)
+	}
+	<-c.shut
+	return c.closeErr
+}
+
+func (c *Client) shutDown() error {
 	c.consumers.Wait()
 
 	c.closed.Store(true)

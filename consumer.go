@@ -64,7 +64,7 @@ type consumer struct {
 	timerDue   time.Duration
 	lastSample time.Duration
 	// When each chore is next due, or earlier.
-	sweepDue, timeoutDue, sampleDue, renewDue time.Duration
+	sweepDue, timeoutDue, sampleDue, renewDue, stallDue time.Duration
 
 	stopping, stopped bool
 }
@@ -76,7 +76,7 @@ func newConsumer(ctx context.Context, client *Client, topic, subscription string
 		failed: make(chan error, 1), workerLeft: make(chan struct{}, 1),
 		pool:     pool.New(cfg.minWorkers, cfg.maxWorkers, runtime.GOMAXPROCS(0)),
 		workers:  map[*worker]struct{}{},
-		timerDue: never, sweepDue: never, timeoutDue: never, sampleDue: never, renewDue: never,
+		timerDue: never, sweepDue: never, timeoutDue: never, sampleDue: never, renewDue: never, stallDue: never,
 		lastCancel: -windDown,
 	}
 	c.ended = newArmedContext(c.values, time.Time{})
@@ -190,6 +190,9 @@ func (c *consumer) tick() {
 	if now >= c.sampleDue {
 		c.sample(now)
 	}
+	if now >= c.stallDue {
+		c.checkStall(now)
+	}
 	if now >= c.renewDue {
 		c.renewDue = now + c.leaseRenewal
 		c.send(c.window)
@@ -199,7 +202,7 @@ func (c *consumer) tick() {
 	}
 	c.hire(now)
 	c.flush()
-	c.wakeBy(min(c.timeoutDue, c.sampleDue, c.renewDue, c.sweepDue))
+	c.wakeBy(min(c.timeoutDue, c.sampleDue, c.renewDue, c.sweepDue, c.stallDue))
 }
 
 func (c *consumer) sample(now time.Duration) {

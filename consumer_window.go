@@ -1,6 +1,11 @@
 package weir
 
-import "github.com/weirmq/weir/internal/api"
+import (
+	"time"
+
+	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/pool"
+)
 
 const (
 	// maxHeld is the most messages that one consumer, or one Receive, holds.
@@ -10,7 +15,25 @@ const (
 	maxHeldBytes  = 256 << 20
 	// The window's bytes move in steps, so that small messages never change them.
 	windowStep = 1 << 20
+	// Workers that are all held up for this long no longer earn what they prefetched when quick.
+	stallAfter = 100 * time.Millisecond
 )
+
+func (c *consumer) checkStall(now time.Duration) {
+	c.stallDue = never
+	if c.busy < c.pool.Size() {
+		return // Whoever takes the next job looks again.
+	}
+	var latest time.Duration
+	for w := range c.workers {
+		latest = max(latest, w.started)
+	}
+	if now < latest+stallAfter {
+		c.stallDue = latest + stallAfter
+		return
+	}
+	c.prefetch = pool.Prefetch{}
+}
 
 // resize tells the broker if the window should change.
 func (c *consumer) resize() {

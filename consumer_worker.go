@@ -93,6 +93,7 @@ func (c *consumer) advance(w *worker, v *verdict, wantsMore bool) bool {
 func (c *consumer) dismiss(w *worker, now time.Duration) {
 	delete(c.workers, w)
 	c.schedule(&c.sampleDue, now+pool.Interval)
+	c.schedule(&c.stallDue, now+stallAfter)
 	if c.stopping {
 		select {
 		case c.workerLeft <- struct{}{}:

@@ -70,7 +70,7 @@ type Stream interface {
 
 // Control is what a consumer tells the broker, outside the log.
 type Control struct {
-	// Window replaces the consumer's window.
+	// Window replaces the consumer's window, unless it is zero.
 	Window Window
 }
 
@@ -90,7 +90,7 @@ type Delivery struct {
 	Lease
 	Record    Record // Already checked.
 	Published int64  // Unix nanoseconds.
-	Expires   int64  // Unix nanoseconds, or 0. It must not be started after this.
+	Expires   int64  // Unix nanoseconds by this process's time.Now, or 0. It must not be started after this.
 	LastError string
 	Attempt   int32
 	// StartsBatch marks the first of each batch when the consumer asked for

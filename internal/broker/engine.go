@@ -37,6 +37,7 @@ type engine struct {
 	started     time.Time
 	startUptime int64
 	now         queue.Clocks
+	skew        int64 // Of Options.Now from time.Now.
 	timer       *time.Timer
 	timerDue    int64 // The uptime that timer is set for.
 }
@@ -141,7 +142,8 @@ func (e *engine) readClock() {
 	now := time.Now()
 	uptime := e.startUptime + int64(now.Sub(e.started))
 	if e.opts.Now != nil {
-		now = e.opts.Now()
+		wall := e.opts.Now()
+		now, e.skew = wall, wall.UnixNano()-now.UnixNano()
 	}
 	e.now = e.q.Now().Advance(now.UnixNano(), uptime)
 	if e.dispatcher != nil {

@@ -116,6 +116,9 @@ func (s *stream) tell(fn func(*engine)) {
 
 // Deliver implements dispatch.Outlet.
 func (s *stream) Deliver(h *dispatch.Handout) {
+	if h.Expires != 0 {
+		h.Expires -= s.engine.skew
+	}
 	p := &s.staged
 	p.deliveries = append(p.deliveries, h.Delivery)
 	p.places = append(p.places, s.engine.payloads.Locate(h.ID, h.Offset, h.Size))

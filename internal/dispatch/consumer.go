@@ -134,6 +134,10 @@ func (s *sub) endConsumers(err error) {
 }
 
 func (c *Consumer) hasRoom() bool {
+	// A batch begins only where a whole one fits, or a later batch could overtake an earlier one's keys.
+	if c.batchRoom == 0 && c.messages > 0 && c.messages+c.RunLength > c.Window.Messages {
+		return false
+	}
 	return c.messages < c.Window.Messages && c.bytes < c.Window.Bytes && !c.silent && !c.retired
 }
 
