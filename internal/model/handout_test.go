@@ -13,10 +13,10 @@ func ahead(a, b *standing) bool {
 	switch {
 	case a.started || b.started:
 		return !b.started
-	case a.inOrder && b.inOrder:
-		return a.Seq < b.Seq
 	case a.rank != b.rank:
 		return a.rank > b.rank
+	case a.inOrder && b.inOrder:
+		return a.Seq < b.Seq
 	}
 	return a.joined.last < b.joined.first
 }

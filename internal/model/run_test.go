@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 150, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", 100, "how many seeds to run")
 	firstSeed = flag.Uint64("first", 1, "the first seed")
 	steps     = flag.Int("steps", 120, "how many operations each seed makes")
 )

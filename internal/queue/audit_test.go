@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/internal/codec"
 )
@@ -16,13 +17,14 @@ type audit struct {
 	t       testing.TB
 	stored  map[string]string
 	held    holds
+	latest  int64        // The furthest that the wall clock has been. Timers up to then have been due.
 	waiting map[Ref]bool // Delayed messages, by topic and position.
 }
 
-func runAudit(t testing.TB, q *Queue, held holds) {
+func runAudit(t testing.TB, q *Queue, held holds, latest int64) {
 	t.Helper()
 	q.Flush()
-	a := &audit{Queue: q, t: t, stored: contents(q.store), held: holds{}, waiting: map[Ref]bool{}}
+	a := &audit{Queue: q, t: t, latest: latest, stored: contents(q.store), held: holds{}, waiting: map[Ref]bool{}}
 	q.scan(q.key(spaceDelays), 1, func(_, value *codec.Reader) bool {
 		for _, d := range appendDelayChunk(nil, value) {
 			a.waiting[Ref{d.topic, d.slot.delayPos}] = true
@@ -206,7 +208,7 @@ func (a *audit) sub(s *Sub) {
 		for i := range m.held.All() {
 			x := a.parkedAt(s, n.Pos(i))
 			if at := a.slot(t, n.Pos(i)).Expires; at != 0 && !m.dead.Has(i) && (x == nil || !x.Redriven) {
-				expires = min(expires, roundUp(at, 1e6))
+				expires = min(expires, roundUp(max(at, a.latest), time.Millisecond))
 			}
 			if x == nil {
 				continue

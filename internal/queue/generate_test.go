@@ -21,6 +21,7 @@ type generator struct {
 	q            *Queue
 	b            entry.Builder
 	wall, uptime int64
+	latest       int64 // The furthest that wall has been.
 	seqs         map[string]uint64
 }
 
@@ -44,6 +45,7 @@ func (g *generator) topicName() string { return oneOf(g, "a", "a", "a", "b") }
 func (g *generator) entry(q *Queue, after time.Duration, fill func()) []byte {
 	g.q = q
 	g.wall, g.uptime = g.wall+int64(after), g.uptime+int64(after)
+	g.latest = max(g.latest, g.wall)
 	g.b.Begin(nil, entry.NextID(q.LastID(), g.wall))
 	fill()
 	return g.b.Seal(g.wall, g.uptime, g.Uint64())

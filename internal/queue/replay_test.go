@@ -137,7 +137,7 @@ func (w *twins) read(q *Queue) {
 	}
 }
 
-func (w *twins) audit() { runAudit(w.t, w.restless, w.held()) }
+func (w *twins) audit() { runAudit(w.t, w.restless, w.held(), w.latest) }
 
 // rest ticks until there is nothing to do.
 func (w *twins) rest() {
