@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,9 @@ func place(topic, subscription string) string {
 
 func (a *app) change(ctx context.Context, mq broker, sel weir.Selector, c change) error {
 	where := place(sel.Topic, sel.Subscription)
+	if slices.Contains(sel.States, weir.StateFinished) {
+		return usagef("finished messages cannot be picked to %s; they go when the topic's --retain has passed", c.verb)
+	}
 	total, err := c.count(ctx, sel)
 	if err != nil {
 		return err
@@ -114,7 +118,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Short: "Withdraw messages from every subscription",
 		Long: `Withdraw unfinished messages for good, from every subscription. With --key, weir
 says how many there are and asks first.`,
-		Example: `  weir cancel --data ./data reminders 7341556219084800001
+		Example: `  weir cancel --data ./data reminders 265165190075514880
   weir cancel --data ./data reminders --key user-7 --yes`,
 		PreRunE: pick.needIDsOrKey,
 		RunE: a.run(mustExist, pick.inTopic(func(ctx context.Context, mq broker, sel weir.Selector) error {

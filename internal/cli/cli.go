@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -36,7 +37,7 @@ func Main() int {
 	if flushErr := a.out.Flush(); ctx.Err() == nil {
 		err = cmp.Or(err, flushErr)
 	}
-	return a.report(cmd, err)
+	return report(cmd, err)
 }
 
 // notifyStop returns a context that ends at the first signal to stop. A second
@@ -120,6 +121,14 @@ func argsFromUse(cmd *cobra.Command, args []string) error {
 		return usagef("the argument %.64q is one too many; the usage is: %s", args[len(names)], cmd.UseLine())
 	}
 	return nil
+}
+
+// collectLessOften is for consume, whose live heap is one batch. At the default
+// setting, collecting it over and over takes a third of the time.
+func collectLessOften() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
 }
 
 // notef tells the user something that is not a result.

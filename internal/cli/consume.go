@@ -83,6 +83,7 @@ func (a *app) consume(ctx context.Context, c *consumption) error {
 		return fmt.Errorf("%d of %s of the command failed; weir peek and weir dead list show those that are still to be done",
 			r.failed, counted(c.taken.Load(), "run"))
 	}
+	collectLessOften()
 	total := c.count
 	if total < 0 && c.mq.exclusive && !c.wait && c.idle == 0 {
 		total = backlog.Ready

@@ -101,7 +101,10 @@ func (c *consumption) isOver(ctx context.Context, idle time.Duration) (bool, err
 		return true, nil
 	}
 	coming := sub.Delayed+sub.Retrying > 0 || sub.Config.GapTimeout > 0
-	return idle >= settleTime && !(coming && (c.wait || c.count > 0)), nil
+	if coming && (c.wait || c.count > 0) {
+		return false, nil
+	}
+	return idle >= settleTime, nil
 }
 
 // reportRest says what a consumption that ran out of messages leaves behind.

@@ -32,7 +32,7 @@ var cures = []struct {
 	cause error
 	cure  string
 }{
-	{weir.ErrLocked, "A directory is open in one process at a time. Stop the other one, or wait for it to end."},
+	{weir.ErrLocked, "Only one command at a time can use a --data directory, so pass data between two through a file."},
 	{weir.ErrNotFound, "weir stats lists the topics and subscriptions, and weir peek the messages."},
 	{weir.ErrFull, "Consume or purge the backlog, raise the cap with weir topic set, or free some disk."},
 	{weir.ErrOutcomeUnknown, "The last write may have been stored too; weir peek shows what is there."},
@@ -40,7 +40,7 @@ var cures = []struct {
 }
 
 // report prints why a command failed, and returns its exit status.
-func (a *app) report(cmd *cobra.Command, err error) int {
+func report(cmd *cobra.Command, err error) int {
 	if err == nil || isClosedPipe(err) {
 		return exitOK
 	}

@@ -75,7 +75,7 @@ func explainJSON(err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the object does not end on its line; jq -c puts each object on one")
 	case errors.As(err, &wrongType):
-		return fmt.Errorf("%q must be %s, not the %s given", wrongType.Field, jsonKind(wrongType.Type), shorten(wrongType.Value, 40))
+		return fmt.Errorf("%q must be %s, not a JSON %s", wrongType.Field, jsonKind(wrongType.Type), shorten(wrongType.Value, 40))
 	case errors.As(err, &badTime):
 		return fmt.Errorf("%.64q is not a time such as 2030-01-31T09:00:00Z", badTime.Value)
 	case errors.As(err, new(base64.CorruptInputError)):
@@ -110,12 +110,14 @@ func jsonKind(t reflect.Type) string {
 // duplicate. It is due when the first was.
 func (r *record) message() (weir.Message, error) {
 	m := weir.Message{
-		Body: r.BodyBase64, Key: r.Key + string(r.KeyBase64), Headers: r.Headers, Priority: r.Priority, At: r.At,
+		Body: r.BodyBase64, Key: r.Key + string(r.KeyBase64), Headers: r.Headers, Priority: r.Priority,
 		DedupID: r.DedupID + string(r.DedupIDBase64), Version: r.Version, Seq: r.Seq, After: r.After,
 	}
 	switch {
 	case r.Damage != "":
 		return m, fmt.Errorf("message %v was damaged when it was written out, and has no body; remove the line", r.ID)
+	case r.Body == nil && r.BodyBase64 == nil:
+		return m, errors.New(`there is no body; for an empty one, write "body":""`)
 	case r.Body != nil && r.BodyBase64 != nil:
 		return m, errBoth("body")
 	case r.Key != "" && r.KeyBase64 != nil:
@@ -139,6 +141,9 @@ func (r *record) message() (weir.Message, error) {
 	if m.Delay, err = parseField("delay", r.Delay, durationSyntax); err != nil {
 		return m, err
 	}
+	if m.At, err = parseField("at", r.At, timeSyntax); err != nil {
+		return m, err
+	}
 	if m.TTL, err = parseField("ttl", r.TTL, ttlSyntax); err != nil {
 		return m, err
 	}
@@ -155,13 +160,12 @@ func errBoth(field string) error {
 	return fmt.Errorf("both %[1]q and \"%[1]s_base64\" are set; keep one", field)
 }
 
-func parseField(name, text string, s syntax[time.Duration]) (time.Duration, error) {
+func parseField[T any](name, text string, s syntax[T]) (v T, err error) {
 	if text == "" {
-		return 0, nil
+		return v, nil
 	}
-	d, err := s.parse(text)
-	if err != nil {
-		return 0, fmt.Errorf("%q is %.64q; %w", name, text, err)
+	if v, err = s.parse(text); err != nil {
+		err = fmt.Errorf("%q is %.64q; %w", name, text, err)
 	}
-	return d, nil
+	return v, err
 }

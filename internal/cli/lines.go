@@ -14,7 +14,7 @@ const (
 	maxBodyBytes = 16 << 20
 	readBytes    = 256 << 10
 	// A batch is closed once it reaches either of these.
-	batchMessages = 16 << 10
+	batchMessages = 8 << 10
 	batchBytes    = 4 << 20
 )
 

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -40,12 +42,20 @@ func (a *app) open(how access) (broker, error) {
 	if a.data == "" {
 		return broker{}, usagef("no broker is named; pass --data DIR")
 	}
-	if _, err := os.Stat(a.data); how == mustExist && errors.Is(err, fs.ErrNotExist) {
+	if how == mustExist && !mayHoldBroker(a.data) {
 		return broker{}, fmt.Errorf("there is no broker in %q; check --data, or start one there with weir publish or weir topic set", a.data)
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	mq, err := embedded.Open(a.data, weir.Logger(log))
 	return broker{Client: mq, exclusive: true}, err
+}
+
+// mayHoldBroker is false for a directory in which embedded.Open would start a new broker.
+func mayHoldBroker(dir string) bool {
+	return slices.ContainsFunc([]string{"index", "settings"}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return !errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 // An action is the work of a command.

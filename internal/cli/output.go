@@ -48,7 +48,8 @@ func (s *stoppableWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (a *app) printf(format string, args ...any) { fmt.Fprintf(a.out, format, args...) }
+// printf leaves any error with a.out.
+func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format, args...) }
 
 // writeJSON writes v as one line.
 func writeJSON(w io.Writer, v any) error {

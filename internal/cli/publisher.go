@@ -10,8 +10,12 @@ import (
 	"github.com/weirmq/weir"
 )
 
-// roomCheckEvery is how often a publish that has not returned is asked why.
-const roomCheckEvery = 100 * time.Millisecond
+const (
+	// roomCheckEvery is how often a publish that has not returned is asked why.
+	roomCheckEvery = 100 * time.Millisecond
+	// patience is the number of checks after which a write counts as stuck.
+	patience = 50
+)
 
 // publisher stores messages one batch at a time, so that whatever stops it, what
 // is stored is exactly the start of its input.
@@ -19,10 +23,10 @@ type publisher struct {
 	mq    broker
 	topic string
 
-	taken       atomic.Int64 // Duplicates included.
-	duplicates  int64
-	lastID      weir.ID
-	notedAsFull bool
+	taken      atomic.Int64 // Duplicates included.
+	duplicates int64
+	lastID     weir.ID
+	notedWait  bool
 }
 
 // storeAll stores the input, and returns the number of the last line that it took.
@@ -118,14 +122,13 @@ func sizeOf(m *weir.Message) int {
 func (p *publisher) write(ctx context.Context, ms []weir.Message) error {
 	writeCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	const patience = 20 // Checks after a signal.
 	checks := 0
 	stop := every(roomCheckEvery, func() {
-		if ctx.Err() == nil {
-			if err := p.checkRoom(ctx, &ms[0]); err != nil {
+		if checks++; ctx.Err() == nil {
+			if err := p.checkRoom(ctx, &ms[0], checks); err != nil {
 				cancel(err)
 			}
-		} else if checks++; checks > patience || p.waiting(writeCtx) != nil {
+		} else if checks > patience || p.waiting(writeCtx) != nil {
 			cancel(errInterrupted)
 		}
 	})
@@ -162,9 +165,12 @@ func (p *publisher) waiting(ctx context.Context) *weir.TopicInfo {
 }
 
 // checkRoom says that a publish is waiting for room, or fails if none can come.
-func (p *publisher) checkRoom(ctx context.Context, m *weir.Message) error {
+func (p *publisher) checkRoom(ctx context.Context, m *weir.Message, checks int) error {
 	t := p.waiting(ctx)
 	if t == nil {
+		if checks == patience { // A topic that does not exist yet has no counter to show the wait.
+			p.noteWait("the disk is slow, or has too little free space")
+		}
 		return nil
 	}
 	state := fmt.Sprintf("topic %q has no room: it holds %s and %s (max-messages %s, max-bytes %s)",
@@ -173,9 +179,13 @@ func (p *publisher) checkRoom(ctx context.Context, m *weir.Message) error {
 	if expires := t.Config.TTL > 0 || m.TTL > 0; p.mq.exclusive && t.Config.FullWait == 0 && !expires {
 		return fmt.Errorf("%w: %s, and nothing can consume while weir publish has the directory", weir.ErrFull, state)
 	}
-	if !p.notedAsFull {
-		p.notedAsFull = true
-		notef("Waiting, since %s.", state)
-	}
+	p.noteWait(state)
 	return nil
+}
+
+func (p *publisher) noteWait(why string) {
+	if !p.notedWait {
+		p.notedWait = true
+		notef("Waiting, since %s.", why)
+	}
 }

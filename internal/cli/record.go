@@ -26,7 +26,7 @@ type record struct {
 	KeyBase64     []byte            `json:"key_base64,omitzero"`
 	Priority      int               `json:"priority,omitzero"`
 	Delay         string            `json:"delay,omitzero"`
-	At            time.Time         `json:"at,omitzero"`
+	At            string            `json:"at,omitzero"`
 	TTL           string            `json:"ttl,omitzero"`
 	DedupID       string            `json:"dedup_id,omitzero"`
 	DedupIDBase64 []byte            `json:"dedup_id_base64,omitzero"`
@@ -64,10 +64,13 @@ var ttlSyntax = orOff(durationSyntax, "none")
 func recordOf(topic string, id weir.ID, published time.Time, m *weir.Message) *record {
 	r := &record{
 		ID: id, Topic: topic, Published: published.UTC(),
-		Priority: m.Priority, At: m.At.UTC(), Version: m.Version, Seq: m.Seq, After: m.After,
+		Priority: m.Priority, Version: m.Version, Seq: m.Seq, After: m.After,
 	}
 	if m.Delay != 0 {
 		r.Delay = formatDuration(m.Delay)
+	}
+	if !m.At.IsZero() {
+		r.At = m.At.UTC().Format(time.RFC3339Nano)
 	}
 	if m.TTL != 0 {
 		r.TTL = ttlSyntax.format(m.TTL)

@@ -1,0 +1,162 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// These scripts need a POSIX shell or a pseudo-terminal.
+func TestUnixScripts(t *testing.T) { runScripts(t, "testdata/unix") }
+
+// A process is a running weir command with pipes to it.
+type process struct {
+	*exec.Cmd
+	t      *testing.T
+	stdin  io.WriteCloser
+	pipe   io.Closer // Under stdout.
+	stdout *bufio.Reader
+	stderr *bufio.Reader
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func start(t *testing.T, dir string, args ...string) *process {
+	cmd := exec.CommandContext(t.Context(), "weir", append(args, "--data", dir)...)
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	stdout := must(cmd.StdoutPipe())
+	p := &process{
+		Cmd: cmd, t: t, stdin: must(cmd.StdinPipe()), pipe: stdout,
+		stdout: bufio.NewReader(stdout), stderr: bufio.NewReader(must(cmd.StderrPipe())),
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func (p *process) signal(sig os.Signal) {
+	if err := p.Process.Signal(sig); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+// wait checks the exit status without reading stdout, and returns the rest of both outputs.
+func (p *process) wait(status int) (stdout, stderr string) {
+	p.t.Helper()
+	errText, _ := io.ReadAll(p.stderr)
+	outText, _ := io.ReadAll(p.stdout)
+	if _ = p.Wait(); p.ProcessState.ExitCode() != status {
+		p.t.Fatalf("%v: %v, want status %d\n%s", p.Args, p.ProcessState, status, errText)
+	}
+	return string(outText), string(errText)
+}
+
+// output runs a command that must succeed and say nothing on stderr.
+func output(t *testing.T, dir, stdin string, args ...string) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), "weir", append(args, "--data", dir)...)
+	cmd.Env, cmd.Stdin, cmd.Stderr = append(os.Environ(), "GORACE=atexit_sleep_ms=0"), strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil || stderr.Len() > 0 {
+		t.Fatalf("%v: %v\n%s", args, err, &stderr)
+	}
+	return string(out)
+}
+
+// numbered is far more lines than a pipe holds.
+func numbered() string {
+	var b strings.Builder
+	for i := range 20_000 {
+		fmt.Fprintf(&b, "line %025d\n", i)
+	}
+	return b.String()
+}
+
+func TestClosedPipeAcksNothingUnwritten(t *testing.T) {
+	t.Parallel()
+	dir, lines := t.TempDir(), numbered()
+	output(t, dir, lines, "publish", "t")
+	p := start(t, dir, "consume", "t", "s")
+	must(p.stdout.ReadString('\n'))
+	_ = p.pipe.Close()
+	if _, stderr := p.wait(0); stderr != "" {
+		t.Errorf("it said %q", stderr)
+	}
+	rest := output(t, dir, "", "consume", "t", "s")
+	if lost := len(lines) - len(rest); !strings.HasSuffix(lines, rest) || lost > 2*pipeBytes {
+		t.Errorf("%d bytes are left of %d; want all but what the pipe took, in order", len(rest), len(lines))
+	}
+}
+
+func TestSignalEndsConsumeWhoseReaderHasStalled(t *testing.T) {
+	t.Parallel()
+	dir, lines := t.TempDir(), numbered()
+	output(t, dir, lines, "publish", "t")
+	p := start(t, dir, "consume", "t", "s")
+	first := must(p.stdout.ReadString('\n'))
+	p.signal(syscall.SIGTERM)
+	more, _ := p.wait(0)
+	rest := output(t, dir, "", "consume", "t", "s")
+	if written := first + more; !strings.HasPrefix(lines, written) || !strings.HasSuffix(lines, rest) || len(written)+len(rest) < len(lines) {
+		t.Errorf("%d bytes were written and %d are left, of %d", len(written), len(rest), len(lines))
+	}
+}
+
+func TestSignalGivesBackTheMessageOfARunningCommand(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	output(t, dir, "job\n", "publish", "t")
+	p := start(t, dir, "consume", "t", "s", "--exec", "echo started; exec tail -f /dev/null")
+	must(p.stdout.ReadString('\n'))
+	p.signal(os.Interrupt)
+	p.wait(0)
+	if got := output(t, dir, "", "consume", "t", "s", "--json"); !strings.Contains(got, `"attempt":1,`) {
+		t.Errorf("got %q, want the message with no attempt used", got)
+	}
+}
+
+func TestInterruptedPublishSaysHowFarItGot(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	output(t, dir, "", "topic", "set", "t", "--max-messages", "2", "--ttl", "1h")
+	p := start(t, dir, "publish", "t")
+	must(io.WriteString(p.stdin, "a\nb\nc\n")) // stdin stays open, as from tail -f.
+	if note := must(p.stderr.ReadString('\n')); !strings.Contains(note, "has no room") {
+		t.Fatalf("it said %q", note)
+	}
+	p.signal(os.Interrupt)
+	if _, stderr := p.wait(exitInterrupted); !strings.Contains(stderr, "2 lines stored, so carry on from line 3") {
+		t.Errorf("it said %q", stderr)
+	}
+	if got := output(t, dir, "", "consume", "t", "s"); got != "a\nb\n" {
+		t.Errorf("stored %q", got)
+	}
+}
+
+func TestWatchHoldsTheDirectoryUntilASignal(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	output(t, dir, "", "publish", "t", "body")
+	watch := start(t, dir, "stats", "--watch")
+	must(watch.stdout.ReadString('\n'))
+	if _, stderr := start(t, dir, "stats").wait(exitFailure); !strings.Contains(stderr, "Only one command at a time") {
+		t.Errorf("a second command said %q", stderr)
+	}
+	watch.signal(os.Interrupt)
+	watch.wait(0)
+}
