@@ -76,11 +76,16 @@ func (w *world) planLife() plan {
 	p.beginsFull = d.oneIn(2)
 	switch d.IntN(8) {
 	case 0, 1:
-		p.ending = killProcess
+		// Just before a sync is when a kill leaves the most for a power cut to take.
+		if p.ending = killProcess; d.oneIn(2) {
+			p.end = aim(d, pick(d, syncs...), 0)
+		}
 	case 2, 3:
 		// With no power cut to follow, the next life meets a page cache that lies.
 		p.fail, p.failForGood, p.end = newTrigger(d), d.oneIn(3), nil
-		p.ending = pick(d, cutPower, killProcess, closeCleanly)
+		if p.ending = pick(d, cutPower, killProcess, closeCleanly); d.oneIn(2) {
+			p.fail = aim(d, pick(d, syncs...), 0)
+		}
 	case 4:
 		p.fill, p.slack, p.fillFor = newTrigger(d), pick[int64](d, 0, 0, 500, 20<<10), pick(d, 0, p.duration/3)
 	}
@@ -94,7 +99,7 @@ type trigger struct {
 	// inRecovery counts from the start of Open, and not from its end.
 	inRecovery bool
 
-	matches, since int
+	seen, since int
 }
 
 // target is a class of calls. Picking the class first gives rare calls their share of the faults.
@@ -105,23 +110,33 @@ type target struct {
 	recovering, working int
 }
 
-var targets = []target{
+func (t target) matches(op disk.Op) bool {
+	return (t.kind == "" || t.kind == op.Kind) && strings.Contains(op.Path, t.path)
+}
+
+var syncs = []target{
+	{disk.OpSync, ".seg", 3, 40},
+	{disk.OpSync, "manifest", 4, 12},
+	{disk.OpSyncDir, "log", 2, 6},
+	{disk.OpSyncDir, "index", 2, 4},
+}
+
+var targets = append([]target{
 	{"", "", 70, 300},
 	{"", "", 70, 300},
 	{disk.OpWrite, ".seg", 2, 40},
-	{disk.OpSync, ".seg", 3, 40},
 	{disk.OpCreate, ".seg", 1, 5},
 	{disk.OpRemove, ".seg", 1, 3},
 	{disk.OpWrite, "manifest", 3, 12},
-	{disk.OpSync, "manifest", 4, 12},
-	{disk.OpSyncDir, "", 5, 6},
 	{disk.OpRename, "", 2, 2},
 	{"", "index", 20, 25},
 	{"", ".sst", 6, 12},
-}
+}, syncs...)
 
-func newTrigger(d dice) *trigger {
-	t := &trigger{target: pick(d, targets...), after: pick(d, 0, 0, 0, 1, 1, 2, 3, 6), inRecovery: d.oneIn(3)}
+func newTrigger(d dice) *trigger { return aim(d, pick(d, targets...), pick(d, 0, 0, 0, 1, 1, 2, 3, 6)) }
+
+func aim(d dice, at target, after int) *trigger {
+	t := &trigger{target: at, after: after, inRecovery: d.oneIn(3)}
 	if t.nth = 1 + d.IntN(t.working); t.inRecovery {
 		t.nth = 1 + d.IntN(t.recovering)
 	}
@@ -133,12 +148,12 @@ func (t *trigger) fires(op disk.Op, recovering bool) bool {
 	switch {
 	case t == nil || recovering && !t.inRecovery:
 		return false
-	case t.matches == t.nth:
+	case t.seen == t.nth:
 		t.since++
-	case (t.kind == "" || t.kind == op.Kind) && strings.Contains(op.Path, t.path):
-		t.matches++
+	case t.matches(op):
+		t.seen++
 	}
-	return t.matches == t.nth && t.since == t.after
+	return t.seen == t.nth && t.since == t.after
 }
 
 func (t *trigger) String() string {

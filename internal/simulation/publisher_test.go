@@ -18,8 +18,7 @@ func (l *life) publish(d dice, publisher int) {
 	}
 }
 
-// trickle publishes to the Async topic alone, now and then after a wait that
-// brings it close to the broker's next checkpoint.
+// trickle publishes to the Async topic alone.
 func (l *life) trickle(d dice) {
 	for l.rest(d, max(l.pace/4, time.Millisecond)) {
 		<-l.send(d, func(b *batch) { l.add(b, api.Message{}, bodySize(d), logs) })

@@ -21,6 +21,8 @@ const (
 	defaultSeeds = 160
 	// cutsPerSeed is how many power cuts a seed makes before its last life.
 	cutsPerSeed = 13
+	// maxFailures is how many seeds may fail before the rest are left out.
+	maxFailures = 1
 	// spinLimit is the real time after which a seed counts as spinning, or stuck on a mutex.
 	spinLimit = 3 * time.Minute
 )
@@ -35,7 +37,9 @@ func TestSimulation(t *testing.T) {
 	t.Cleanup(func() { t.Log(&sum) })
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); sum.failures.Load() >= maxFailures {
+				return
+			}
 			w := newWorld(t, seed, &sum)
 			watchdog := time.AfterFunc(spinLimit, func() {
 				debug.SetTraceback("all")
@@ -50,7 +54,7 @@ func TestSimulation(t *testing.T) {
 // tally counts what a run has covered.
 type tally struct {
 	cuts, cutsInRecovery, kills, failedCalls, fills, clockSteps atomic.Int64
-	audits, confirmed, deliveries, segmentsRemoved              atomic.Int64
+	audits, confirmed, deliveries, segmentsRemoved, failures    atomic.Int64
 }
 
 func (c *tally) String() string {
@@ -130,6 +134,7 @@ func (w *world) Write(line []byte) (int, error) {
 // failf reports the seed's first failure. The rest would only follow from it.
 func (w *world) failf(format string, args ...any) {
 	if !w.failed.Swap(true) {
+		w.tally.failures.Add(1)
 		w.t.Error(w.report(fmt.Sprintf(format, args...)))
 	}
 }
