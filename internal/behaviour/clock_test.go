@@ -51,6 +51,16 @@ func TestAClockSetBackStallsNoUndelayedWork(t *testing.T) {
 	})
 }
 
+func TestAClockSetBackWhileDownStallsNoRetry(t *testing.T) {
+	acrossRestarts(t, func(q *queue) {
+		q.publishAll([]string{"A1", "A2"}, key("A"))
+		q.retryIn(q.takeOnly("A1"), time.Minute)
+		q.downFor(-year)
+		q.ack(q.takeWithin("A1", time.Minute+slack))
+		q.wantDrain("A2")
+	})
+}
+
 func TestAClockSetForwardEndsNoLease(t *testing.T) {
 	run(t, func(q *queue) {
 		q.publishAll([]string{"pulled", "running"})

@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"context"
+	"io"
 	"reflect"
 	"runtime"
 	"strings"
@@ -46,6 +47,7 @@ func (q *queue) callEverything(ctx context.Context, d *weir.Delivery) map[string
 		"RetryNow":           errOf(q.RetryNow(ctx, sel)),
 		"Seek":               errOf(q.Seek(ctx, topic, sub, weir.FromNow())),
 		"PreviewSeek":        errOf(q.PreviewSeek(ctx, topic, sub, weir.FromNow())),
+		"Backup":             q.Backup(ctx, io.Discard, nil),
 		"SetTopic":           q.SetTopic(ctx, topic, weir.TopicConfig{}),
 		"ResetTopic":         q.ResetTopic(ctx, topic, "TTL"),
 		"SetSubscription":    q.SetSubscription(ctx, topic, sub, weir.SubscriptionConfig{}),

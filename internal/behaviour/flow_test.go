@@ -67,6 +67,28 @@ func TestRateMayBeBelowOneAndCanBeLifted(t *testing.T) {
 	})
 }
 
+func TestBlockedMessagesUseNeitherASlotNorTheRate(t *testing.T) {
+	run(t, func(q *queue) {
+		q.set(weir.SubscriptionConfig{MaxInFlight: 2, Rate: 1})
+		q.publishAll(numbered("A", 100), key("A"))
+		q.publish("b")
+		q.take("A0")
+		q.takeAt("b", q.now().Add(time.Second))
+	})
+}
+
+func TestPriorityIsStrictUnderARate(t *testing.T) {
+	run(t, func(q *queue) {
+		q.set(weir.SubscriptionConfig{Rate: 1})
+		q.publishAll([]string{"a", "b", "c"})
+		c := q.consume(succeed)
+		sleep(500 * time.Millisecond)
+		q.publish("urgent", priority(9))
+		sleep(time.Minute)
+		c.wantRan("a", "urgent", "b", "c")
+	})
+}
+
 func TestPauseStopsDeliveriesAndLetsRunningHandlersFinish(t *testing.T) {
 	run(t, func(q *queue) {
 		stock := q.sibling("stock")

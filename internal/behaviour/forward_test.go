@@ -176,6 +176,29 @@ func TestAForwardIsStoredPastACapAndThenHoldsBackItsSource(t *testing.T) {
 	})
 }
 
+func TestASourceThatIsHeldBackResumesHoweverItsTargetGetsRoom(t *testing.T) {
+	for name, makeRoom := range map[string]func(*queue){
+		"a higher cap": func(q *queue) { q.capAt(10) },
+		"expiry":       func(*queue) { sleep(time.Minute) },
+		"deletion":     func(q *queue) { q.must(q.DeleteTopic(q.ctx, q.topic)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(q *queue) {
+				labels := q.declare("labels", "print")
+				labels.setTopic(weir.TopicConfig{MaxMessages: 1, TTL: time.Minute})
+				labels.publish("fills it")
+				q.publish("a")
+				c := q.consume(forwardTo(labels.topic))
+				labels.wantStats(weir.Stats{Ready: 2})
+				q.publish("b")
+				c.wantRan("a")
+				makeRoom(labels)
+				c.wantRan("a", "b")
+			})
+		})
+	}
+}
+
 func TestAPipelineIntoASmallTopicKeepsFlowing(t *testing.T) {
 	run(t, func(q *queue) {
 		labels := q.declare("labels", "print")

@@ -170,6 +170,28 @@ func TestATopicMayDropItsOldestToMakeRoom(t *testing.T) {
 	})
 }
 
+func TestDroppingARunningMessageCancelsItsHandler(t *testing.T) {
+	run(t, func(q *queue) {
+		q.setTopic(weir.TopicConfig{MaxBytes: 1500, DropOldest: true})
+		q.publish("old", size(1000))
+		c := q.hold(workers(1))
+		q.publish("new", size(1000))
+		c.wantCause(c.last("old"), weir.ErrCancelled)
+		c.wantRan("old", "new")
+	})
+}
+
+func TestDeletingAFullTopicLeavesNoPublisherWaiting(t *testing.T) {
+	run(t, func(q *queue) {
+		q.setTopic(weir.TopicConfig{MaxMessages: 1})
+		q.publish("a")
+		publish := q.startPublish("b")
+		q.must(q.DeleteTopic(q.ctx, q.topic))
+		publish.wantEnded()
+		q.wantDrain("b")
+	})
+}
+
 const (
 	smallDisk = 16 << 20
 	floor     = 4 << 20
@@ -253,4 +275,17 @@ func TestBelowTheFloorAcksGetThroughAndPublishersWaitForSpace(t *testing.T) {
 		sleep(swept)
 		publish.wantEnded()
 	}, onASmallDisk...)
+}
+
+func TestByDefaultTheFloorIsFivePercentOfTheVolume(t *testing.T) {
+	const total = 100 << 20
+	run(t, func(q *queue) {
+		q.setTopic(weir.TopicConfig{FullWait: -1})
+		q.disk().SetCapacity(q.diskUsed() + total*6/100)
+		sleep(swept)
+		q.publish("above")
+		q.disk().SetCapacity(q.diskUsed() + total*4/100)
+		sleep(swept)
+		q.wantFull()
+	}, simulatedDisk, volume(total), diskFloor(0))
 }

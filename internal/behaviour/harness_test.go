@@ -41,13 +41,15 @@ type need func(*setup)
 // simulatedDisk runs a test only on the kinds whose disk it can reach.
 func simulatedDisk(s *setup) { s.simulatedOnly = true }
 
+// tinySegments is for tests that fill many.
+func tinySegments(s *setup) { s.broker.SegmentBytes = 64 << 10 }
+
 // roomy is for tests that store a great deal.
 func roomy(s *setup) { s.volume, s.broker.SegmentBytes = 1<<30, 16<<20 }
 
 func volume(bytes int64) need      { return func(s *setup) { s.volume = bytes } }
 func diskFloor(bytes int64) need   { return func(s *setup) { s.broker.DiskFloor = bytes } }
 func retainBytes(bytes int64) need { return func(s *setup) { s.broker.RetainBytes = bytes } }
-func segments(bytes int64) need    { return func(s *setup) { s.broker.SegmentBytes = bytes } }
 
 // run runs a test on each kind of broker. Its queue is the subscription "billing"
 // of the topic "orders", which exist and are empty.

@@ -196,6 +196,18 @@ func TestHoldKeyKeepsAKeyUntilItsDeadLetterIsDealtWith(t *testing.T) {
 	}
 }
 
+func TestUnderHoldKeyAnExpiredMessageHoldsItsKeyLikeAnyDeadLetter(t *testing.T) {
+	run(t, func(q *queue) {
+		q.set(weir.SubscriptionConfig{HoldKey: true})
+		q.publish("A1", key("A"), ttl(time.Second))
+		q.publish("A2", key("A"))
+		sleep(time.Second)
+		q.wantNothing()
+		q.redrive(1)
+		q.wantDrain("A1", "A2")
+	})
+}
+
 func TestStickySendsAKeyToOneConsumerAndMovesFewWhenAnotherLeaves(t *testing.T) {
 	run(t, func(q *queue) {
 		q.set(weir.SubscriptionConfig{Sticky: true})
@@ -240,6 +252,15 @@ func TestStickySendsTheRetriesOfAMessageWithNoKeyToOneConsumer(t *testing.T) {
 				want(q, "a message's runs in one consumer", n, 4)
 			}
 		}
+	})
+}
+
+func TestAStickySubscriptionServesReceiveToo(t *testing.T) {
+	run(t, func(q *queue) {
+		q.set(weir.SubscriptionConfig{Sticky: true})
+		names := numbered("k", 100)
+		q.publishAll(names, ownKey)
+		q.wantDrain(names...)
 	})
 }
 

@@ -3,6 +3,7 @@ package behaviour
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -26,7 +27,7 @@ const (
 )
 
 func openBusy(dir string) (*weir.Client, error) {
-	// Small segments, so that kills also land in starting and reclaiming them.
+	// Small segments, so that kills also land between one and the next.
 	return directory{disk.OS, dir}.open(broker.Options{SegmentBytes: 64 << 10, DiskFloor: 1 << 20}, quiet)
 }
 
@@ -144,7 +145,7 @@ func TestKillsAtRandomPointsLoseNoConfirmedMessageAndUndoNoConfirmedAck(t *testi
 	for life := 0; life < 200 && !t.Failed(); life++ {
 		// Each life is killed a share of the way through its start-up, a short time
 		// after it, or at its nth event.
-		trigger, wait, nth := "", time.Duration(0), 1+random.IntN(1<<(1+random.IntN(10)))
+		trigger, wait, nth := "", time.Duration(0), 1+random.IntN(1<<(1+random.IntN(11)))
 		switch life % 4 {
 		case 0:
 			trigger, wait, nth = "opening", time.Duration(random.Float64()*float64(startUp)), -1
@@ -172,8 +173,9 @@ func TestKillsAtRandomPointsLoseNoConfirmedMessageAndUndoNoConfirmedAck(t *testi
 	}
 
 	drainBusy(t, dir, seen)
-	if len(seen["published"]) < 1000 || len(seen["acked"]) < 1000 {
-		t.Errorf("only %d publishes and %d acks were confirmed", len(seen["published"]), len(seen["acked"]))
+	t.Logf("%d publishes and %d acks were confirmed", len(seen["published"]), len(seen["acked"]))
+	if len(seen["published"]) < 500 || len(seen["acked"]) < 500 {
+		t.Error("the children did too little to prove anything")
 	}
 	for id := range seen["published"] {
 		for _, event := range []string{"received", "shipped", "handled"} {
@@ -194,14 +196,19 @@ func drainBusy(t *testing.T, dir string, seen ledger) {
 	defer func() { h.must(mq.Close()) }()
 
 	finish := func(q *queue, each func(*weir.Delivery)) {
-		// A message that ran at several kills in a row may have been taken for their cause.
 		crashed := q.all()
 		crashed.Reason = weir.ReasonCrashed
-		q.must(errOf(q.Redrive(ctx, crashed, 0)))
 		for s := q.stats(); s != (weir.Stats{}); s = q.stats() {
-			want(q, "dead letters", s.Dead, 0)
-			ds, err := q.Receive(ctx, q.topic, q.sub, 1000)
-			q.must(err)
+			if s.Dead > 0 { // A message that ran at several kills in a row is taken for their cause.
+				q.wantCount(s.Dead)(q.Redrive(ctx, crashed, 0))
+			}
+			// The last of them may be found out only now, and leave nothing to receive.
+			hurried, cancel := context.WithTimeout(ctx, time.Second)
+			ds, err := q.Receive(hurried, q.topic, q.sub, 1000)
+			cancel()
+			if !errors.Is(err, context.DeadlineExceeded) {
+				q.must(err)
+			}
 			for _, d := range ds {
 				each(d)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,10 +112,12 @@ func TestANameThatIsNotPrintableUTF8OrTooLongIsRefused(t *testing.T) {
 
 func TestABrokerHolds100000Topics(t *testing.T) {
 	run(t, func(q *queue) {
-		for _, topic := range numbered("t", 99_999) {
-			q.PublishAsync(q.ctx, topic, weir.Message{})
+		for topics := range slices.Chunk(numbered("t", 99_999), 1000) {
+			for _, topic := range topics {
+				q.PublishAsync(q.ctx, topic, weir.Message{})
+			}
+			q.must(q.Flush(q.ctx))
 		}
-		q.must(q.Flush(q.ctx))
 		for call, err := range map[string]error{
 			"Publish":  errOf(q.Publish(q.ctx, "one more", weir.Message{})),
 			"SetTopic": q.SetTopic(q.ctx, "one more", weir.TopicConfig{}),

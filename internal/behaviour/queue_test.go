@@ -138,11 +138,11 @@ func (q *queue) redrive(n int64) {
 }
 
 // poll receives what can be had now, and lets no time pass.
-func (q *queue) poll(max int) (ds []*weir.Delivery) {
+func (q *queue) poll(most int) (ds []*weir.Delivery) {
 	q.t.Helper()
 	ctx, cancel := context.WithCancel(q.ctx)
 	receive := q.start(func() (err error) {
-		ds, err = q.Receive(ctx, q.topic, q.sub, max)
+		ds, err = q.Receive(ctx, q.topic, q.sub, most)
 		return err
 	})
 	cancel()

@@ -61,7 +61,7 @@ func TestAFewLiveMessagesDoNotPinTheDisk(t *testing.T) {
 				q.crash()
 				c.revive(q)
 				q.wantDrain("live")
-			}, segments(64<<10))
+			}, tinySegments)
 		})
 	}
 }
@@ -80,7 +80,7 @@ func TestALiveMessageInEverySegmentDoesNotPinTheDisk(t *testing.T) {
 		q.restart()
 		want(q, "a setting made in the first segment", idle.subInfo().Config.Lease, time.Minute)
 		idle.wantDrain(live...)
-	}, segments(64<<10))
+	}, tinySegments)
 }
 
 func TestRemovingABacklogFreesTheDisk(t *testing.T) {
@@ -98,7 +98,7 @@ func TestRemovingABacklogFreesTheDisk(t *testing.T) {
 				}
 				q.must(remove(q))
 				q.wantReclaimed(empty)
-			}, segments(64<<10))
+			}, tinySegments)
 		})
 	}
 }
@@ -126,7 +126,7 @@ func TestACrashAtAnyStepOfReclaimingLosesNothingAndReusesNoID(t *testing.T) {
 					q.wantDrain("new")
 					idle.wantDrain(live...)
 				}
-			}, simulatedDisk, segments(64<<10))
+			}, simulatedDisk, tinySegments)
 		})
 	}
 }

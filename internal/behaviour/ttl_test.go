@@ -78,6 +78,16 @@ func TestTTLActsWhereverAMessageWaits(t *testing.T) {
 	})
 }
 
+func TestABacklogThatExpiresAtOnceIsNeverDelivered(t *testing.T) {
+	run(t, func(q *queue) {
+		q.publishAll(numbered("m", 10_000), ttl(time.Minute))
+		q.publish("lasting")
+		time.Sleep(time.Minute) // Wakes with the broker, where sleep would let it finish first.
+		q.take("lasting")
+		q.wantStats(weir.Stats{InFlight: 1, Dead: 10_000})
+	})
+}
+
 func TestTTLNeverActsOnARunningHandler(t *testing.T) {
 	run(t, func(q *queue) {
 		idle := q.sibling("idle")
