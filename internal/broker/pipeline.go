@@ -222,7 +222,7 @@ func (e *engine) seal() {
 	g := e.open
 	e.lastID = e.builder.NextID() - 1
 	g.Term, g.Index = e.term, e.nextIndex
-	g.Async = g.Async && len(g.waiters) > 0 && !e.mustSync
+	g.Async = g.Async && len(g.waiters) > 0 && !e.mustSync && !e.closing
 	if g.Async = g.Async && e.lastID <= e.idHorizon; !g.Async {
 		e.idHorizon = e.lastID + idLead
 	}

@@ -67,7 +67,8 @@ func (e *engine) checkSpace(t *queue.Topic, bytes int) error {
 	if t != nil && t == e.hog {
 		floor, why = e.nearFloor(), " from the topic that holds most of the bytes"
 	}
-	if e.free-int64(bytes) >= floor {
+	// Even with no floor, a checkpoint needs room to free anything.
+	if floor = max(floor, e.reserve.bytes); e.free-int64(bytes) >= floor {
 		return nil
 	}
 	e.admissionDue = min(e.admissionDue, e.measureAt)
