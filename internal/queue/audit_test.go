@@ -211,6 +211,7 @@ func (a *audit) sub(s *Sub) {
 				expires = min(expires, roundUp(max(at, a.latest), time.Millisecond))
 			}
 			if x == nil {
+				a.require(s.Sweeping() || a.metGates(s, n.Pos(i)), "the message at %#x of %s is past a gate that is shut", n.Pos(i), s.Name)
 				continue
 			}
 			parked++
@@ -254,6 +255,15 @@ func (a *audit) sub(s *Sub) {
 	for class := range deadClasses {
 		a.require(s.deadIn(class) == 0 || s.deadRetain(class) < 0 || a.armed(timerDead, s.Number, uint64(class), Never), "%s has no timer for its dead letters", s.Name)
 	}
+}
+
+func (a *audit) metGates(s *Sub, pos Pos) bool {
+	g := a.gatesAt(s.Topic, pos)
+	if _, waits := a.awaited(s, g); waits || g.seq == 0 {
+		return !waits
+	}
+	seqs := a.seqsOf(s.Topic, g.key)
+	return !g.repeat && seqs.missing(a.gapOf(s, g.key).skipped, g.seq) == 0
 }
 
 // gate checks that something will wake a parked message.

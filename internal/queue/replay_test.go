@@ -207,6 +207,7 @@ func TestLongWorkInterleaves(t *testing.T) {
 		"a seek over parked messages": func(w *twins) {
 			publish(w, records, gapped)
 			w.do(0, func() { w.seek("a", "s", nil) })
+			publish(w, 1, func(int) api.Message { return gapped(records) })
 		},
 		"a new subscription to many pages": func(w *twins) {
 			publish(w, pages*PageSlots, plain)
