@@ -74,9 +74,16 @@ func TestEveryMethodReturnsErrClosedAfterClose(t *testing.T) {
 	})
 }
 
-func TestCloseMayBeCalledTwice(t *testing.T) {
+func TestCloseMayBeCalledTwiceAndBothCallsWait(t *testing.T) {
 	run(t, func(q *queue) {
-		q.must(q.Close())
+		q.publish("a")
+		c := q.hold()
+		first, second := q.start(q.Close), q.start(q.Close)
+		first.wantWaiting()
+		second.wantWaiting()
+		c.finish("a", nil)
+		first.wantEnded()
+		second.wantEnded()
 		q.must(q.Close())
 	})
 }
