@@ -72,9 +72,10 @@ func (s *sub) unlink(it *item) {
 	s.pulled.remove(&it.deadline)
 }
 
-func (it *item) leaveWindow() {
+func (s *sub) leaveWindow(it *item) {
 	if c := it.consumer; it.inWindow {
 		it.inWindow = false
+		s.settling++
 		c.messages--
 		c.bytes -= int(it.size)
 		c.offer()
@@ -87,7 +88,8 @@ func (s *sub) endLease(it *item) {
 		return
 	}
 	s.unlink(it)
-	it.leaveWindow()
+	s.leaveWindow(it)
+	s.settling--
 	if it.alone {
 		s.d.endSuspect(it.consumer)
 	}
@@ -95,9 +97,8 @@ func (s *sub) endLease(it *item) {
 	if it.expires != 0 {
 		s.expiring--
 	}
-	if s.inFlight--; s.Settings.MaxInFlight > 0 {
-		s.activate()
-	}
+	s.inFlight--
+	s.activate()
 }
 
 // release gives a leased item back as it was.

@@ -5,8 +5,12 @@ import (
 	"github.com/weirmq/weir/internal/queue"
 )
 
-// passSteps bounds one pass, so that a subscription cannot keep the others waiting.
-const passSteps = 16 << 10
+const (
+	// passSteps bounds one pass, so that a subscription cannot keep the others waiting.
+	passSteps = 16 << 10
+	// maxSettling stops hand-outs while this many settles are on their way to a slow disk.
+	maxSettling = 8 << 10
+)
 
 // pass hands out all that it can, in order of rank.
 func (s *sub) pass() {
@@ -45,7 +49,7 @@ func (s *sub) handOutAll() {
 
 // mayHandOut reports whether the limits allow another message, and some consumer has room for it.
 func (s *sub) mayHandOut() bool {
-	if limit := s.Settings.MaxInFlight; limit > 0 && int64(s.inFlight) >= limit || s.nextConsumer() == nil {
+	if limit := s.Settings.MaxInFlight; limit > 0 && int64(s.inFlight) >= limit || s.settling >= maxSettling || s.nextConsumer() == nil {
 		return false
 	}
 	if s.Settings.Rate > 0 && s.pace.next > s.d.uptime() {

@@ -22,7 +22,7 @@ func (s *sub) pin(it *item) { s.pinAs(it, pinned, false) }
 func (s *sub) pinAs(it *item, state itemState, parking bool) {
 	if c := it.consumer; c != nil && state == pinned {
 		if s.unlink(it); c.RunLength == 0 {
-			it.leaveWindow()
+			s.leaveWindow(it)
 		}
 		s.d.urgent = s.d.urgent || c.RunLength > 0 || it.alone || s.blocked > 0 || s.Settings.MaxInFlight > 0
 	}

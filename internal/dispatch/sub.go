@@ -35,6 +35,7 @@ type sub struct {
 	clog      clog
 
 	inFlight, expiring int
+	settling           int // In flight, but out of their consumers' windows.
 	lookahead, blocked int
 	careful            int
 	sweeping           bool

@@ -6,8 +6,9 @@ import (
 	"github.com/weirmq/weir/internal/codec"
 )
 
-// pageCacheSlots bounds each generation of the page cache: 4 MiB.
-const pageCacheSlots = 64 << 10
+// pageCacheSlots bounds each generation of the page cache, from 1 MiB to 8 MiB.
+// More topics have more last pages to keep at hand.
+func (q *Queue) pageCacheSlots() int { return min(16<<10+len(q.topics)*PageSlots, 128<<10) }
 
 type pageKey struct {
 	owner uint64

@@ -111,7 +111,7 @@ func Open(store Store, payloads Payloads) *Queue {
 		topicByNumber: map[uint64]*Topic{},
 		subByNumber:   map[uint64]*Sub{},
 	}
-	q.pages.init(pageCacheSlots, q.writePage)
+	q.pages.init(q.pageCacheSlots(), q.writePage)
 	q.marks.init(marksCacheRecords, q.writeMarks)
 	q.lines.init(lineCacheRecords, q.writeLine)
 	if r, ok := q.get(q.key(spaceMeta)); ok {
@@ -140,6 +140,7 @@ func (q *Queue) Flush() {
 // Trim brings the caches back within their bounds. Apply does it too. No *Page
 // from before it may be used after.
 func (q *Queue) Trim() {
+	q.pages.limit = q.pageCacheSlots()
 	q.pages.trim()
 	q.marks.trim()
 	q.lines.trim()
