@@ -17,14 +17,18 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 	// Any time that IDs cover serves to convert between the two.
-	someTime    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
-	someID      = entry.NextID(0, someTime)
-	idsPerMilli = entry.NextID(0, someTime+int64(time.Millisecond)) - someID
+	someTime = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
+	someID   = entry.NextID(0, someTime)
 )
 
 const (
+	idsPerMilli = entry.IDsPerSecond / 1000
 	// maxGuesses bounds the upper halves tried for one record: about 18 hours.
 	maxGuesses = 1 << 16
+	// maxLoneGuesses does so when nothing else confirms it. Each lets a damaged record pass one time in four million.
+	maxLoneGuesses = 64
+	// leadBytes is an entry's header, and what comes between it and its first label.
+	leadBytes = 34
 	// maxWitnesses is how many records that follow one are asked about its ID.
 	maxWitnesses = 32
 )
@@ -76,11 +80,17 @@ func (w *wreck) recordAt(at int, l *label) (api.Record, uint64) {
 	}
 	slack := uint64(skipped / api.RecordOverhead)
 	id, ok := b.within(w.nextID, slack)
-	if !ok && w.end == 0 {
+	if !ok && w.end == 0 && w.header.FirstID-w.lowID < w.highID-w.lowID {
 		id, ok = b.within(w.header.FirstID, slack)
 	}
+	if !ok && labelled && l.start > leadBytes { // It may be the first of a later entry.
+		h := entry.HeaderOf(w.data[l.start-leadBytes:])
+		if id, ok = b.within(h.FirstID, 0); ok {
+			w.header = h
+		}
+	}
 	if !ok {
-		id, ok = w.guess(at, labelled && !w.numbered())
+		id, ok = w.guess(at)
 	} else if id != w.nextID {
 		// Damage to the checksum alone shifts the ID, and the next record then contradicts it.
 		if next, b := w.candidate(at + len(r)); next != nil {
@@ -96,8 +106,8 @@ func (w *wreck) recordAt(at int, l *label) (api.Record, uint64) {
 
 // guess finds the ID of a record whose entry has lost its first ID. That was at
 // the start of a millisecond. The records that follow must agree, unless this one
-// may be the first and the time is known.
-func (w *wreck) guess(at int, mayBeFirst bool) (best uint64, ok bool) {
+// is the first and the time is nearly known.
+func (w *wreck) guess(at int) (best uint64, ok bool) {
 	var chain []binding
 	for next := at; len(chain) < maxWitnesses; {
 		r, b := w.candidate(next)
@@ -108,10 +118,12 @@ func (w *wreck) guess(at int, mayBeFirst bool) (best uint64, ok bool) {
 	}
 	low, high := w.nextID, w.highID
 	if len(chain) < 2 {
-		if len(chain) == 0 || !mayBeFirst || !w.timely() {
+		if w.timely() {
+			low, high = max(low, entry.NextID(0, w.header.Time-int64(10*time.Second))), min(high, entry.NextID(0, w.header.Time)+1)
+		}
+		if len(chain) == 0 || w.numbered() || (high-low)>>32 > maxLoneGuesses {
 			return 0, false
 		}
-		low, high = max(low, entry.NextID(0, w.header.Time-int64(10*time.Second))), min(high, entry.NextID(0, w.header.Time)+1)
 	}
 	bestScore := 0
 	for upper := low >> 32; upper <= min(high>>32, low>>32+maxGuesses); upper++ {

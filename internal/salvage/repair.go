@@ -13,8 +13,8 @@ import (
 )
 
 // idMargin is skipped past the last ID that is known of and the present time, in
-// case lost entries ran ahead of both. It is about a second's worth.
-const idMargin = 1 << 32
+// case lost entries ran ahead of both.
+const idMargin = 2 * entry.IDsPerSecond
 
 // Repair makes a damaged directory sound, and leaves a sound one alone. It keeps
 // the originals. If it is cut short, the directory is either as it was or refuses

@@ -107,7 +107,10 @@ func (w *wreck) timely() bool {
 // agrees with its ID, and otherwise by the ID, which is at most a sync earlier.
 func (w *wreck) headerFor(id uint64) entry.Header {
 	h := entry.Header{FirstID: id, Time: min(max(timeOf(id), w.earliest), w.latest)}
-	if w.timely() && (w.header.Time >= h.Time || id-w.header.FirstID <= uint64(len(w.data))) && entry.NextID(0, w.header.Time-int64(time.Minute)) <= id {
+	agrees := w.header.Time >= h.Time && entry.NextID(0, w.header.Time-int64(time.Minute)) <= id
+	// IDs that carry on from the entry before say nothing of the time.
+	carriedOn := (w.header.FirstID == w.lowID || w.header.FirstID%idsPerMilli != 0) && id-w.header.FirstID <= uint64(len(w.data))
+	if w.timely() && (agrees || carriedOn && w.earliest > 0) {
 		h.Time = w.header.Time
 		// Uptime never goes back, so a wrong one must not get through.
 		if w.header.Uptime >= 0 && w.header.Uptime <= w.uptime && w.uptime != math.MaxInt64 {
