@@ -26,7 +26,7 @@ func FuzzRoundTrip(f *testing.F) {
 		if r := NewReader(w); !readsBack(&r) || r.Len() != 0 {
 			t.Fatalf("%x does not read back", w)
 		}
-		for size := range len(w) {
+		for size := range w {
 			if r := NewReader(w[:size]); readsBack(&r) || !r.Failed() {
 				t.Fatalf("%x is cut to %d bytes, and the reader does not fail", w, size)
 			}

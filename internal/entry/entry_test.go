@@ -98,9 +98,11 @@ func TestEntryRoundTrips(t *testing.T) {
 
 func TestAnEntryCutWithinACommandIsCorrupt(t *testing.T) {
 	entry, ends := sample(t)
-	for size := range len(entry) {
+	for size := range entry {
 		var d Decoder
-		for d.Reset(entry[:size]); d.Next() != nil; {
+		d.Reset(entry[:size])
+		for more := true; more; {
+			more = d.Next() != nil
 		}
 		if whole := size == headerBytes || slices.Contains(ends, size); errors.Is(d.Err(), api.ErrCorrupt) == whole {
 			t.Fatalf("cut to %d bytes, it ends with %v", size, d.Err())

@@ -281,7 +281,8 @@ func (r *run) reopen(crash bool) {
 			}
 		}
 	}
-	if r.chance(30) {
+	// If a gap times out and is also filled while the broker is down, either may count first.
+	if (!r.on["gaps"] || !r.on["delay"]) && r.chance(30) {
 		r.sleep(r.duration(3 * time.Second))
 	}
 	r.logf("%s, and open", how)

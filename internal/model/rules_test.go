@@ -41,6 +41,9 @@ func (m *model) store(t *topic, msg *message) {
 }
 
 func (m *model) fallDue(t *topic, msg *message) {
+	if msg.Seq != 0 {
+		t.reviseCeilings()
+	}
 	msg.order = m.turn()
 	if n := (number{msg.Key, msg.Seq}); msg.Seq != 0 {
 		msg.repeat, t.arrived[n] = t.arrived[n], true
@@ -93,6 +96,7 @@ func (m *model) arrive(s *sub, st *standing, skipped bool) {
 func (m *model) openGates(s *sub) {
 	for st := find(s.standings, s.mayJoin); st != nil; st = find(s.standings, s.mayJoin) {
 		m.join(s, st, m.thisStep())
+		s.unsettled = true
 	}
 }
 
@@ -242,6 +246,7 @@ func (m *model) seek(s *sub, from func(*message) bool) (reopened, skipped int64)
 	for _, st := range s.standings {
 		switch {
 		case st.phase == dead:
+			st.inOrder = false // It may hold its key against lower numbers that are reopened.
 		case !from(st.message):
 			if st.open() {
 				skipped++
@@ -268,14 +273,14 @@ func (m *model) seek(s *sub, from func(*message) bool) (reopened, skipped int64)
 }
 
 // addSub starts a subscription at the messages that from accepts.
-func (m *model) addSub(t *topic, name string, rules subRules, from func(*message) bool) *sub {
+func (m *model) addSub(t *topic, name string, rules subRules, from func(*message) bool) {
 	if len(t.subs) == 1 && t.subs[0].name == "" {
 		s := t.subs[0]
 		s.name, s.subRules = name, rules
 		if from != nil {
 			m.seek(s, from)
 		}
-		return s
+		return
 	}
 	s := &sub{subRules: rules, name: name, topic: t, skipped: map[string]uint64{}}
 	t.subs = append(t.subs, s)
@@ -287,7 +292,6 @@ func (m *model) addSub(t *topic, name string, rules subRules, from func(*message
 	if from != nil {
 		m.seek(s, from)
 	}
-	return s
 }
 
 func (m *model) deleteSub(s *sub) {

@@ -92,7 +92,7 @@ type sub struct {
 	owners    map[string]*consumer // What Sticky was seen to choose.
 	feeds     []*topic             // Where it has forwarded to.
 	acked     int64
-	unsettled bool // A key was freed at some point in this step.
+	unsettled bool // A key was freed or a gate opened, at some point in this step.
 }
 
 type number struct {

@@ -28,7 +28,7 @@ func TestExtentsRoundTripAndOnlyWhole(t *testing.T) {
 		if got := (extent{}); !got.decode(value) || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%+v came back as %+v", want, got)
 		}
-		for size := range len(value) {
+		for size := range value {
 			if new(extent).decode(value[:size]) {
 				t.Fatalf("%x is accepted when cut to %d bytes", value, size)
 			}

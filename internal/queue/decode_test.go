@@ -166,7 +166,7 @@ func TestSlotsRoundTrip(t *testing.T) {
 	if got := decodeSlots(&r); r.Failed() || r.Len() > 0 || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-	for size := range len(w) {
+	for size := range w {
 		r := codec.NewReader(w[:size])
 		if decodeSlots(&r); !r.Failed() {
 			t.Fatalf("a page that is cut to %d of its %d bytes is accepted", size, len(w))

@@ -54,7 +54,7 @@ func (g *generator) entry(q *Queue, after time.Duration, fill func()) []byte {
 // random is an entry of a few commands, on a wall clock that sometimes jumps.
 func (g *generator) random(q *Queue) []byte {
 	if g.chance(2) {
-		g.wall += int64(g.wait()-g.wait()) * 10
+		g.wall += int64(g.wait()) * oneOf[int64](g, -10, 10)
 	}
 	return g.entry(q, g.wait()/oneOf[time.Duration](g, 10, 100, 1e6), func() {
 		for range 1 + g.IntN(3) {

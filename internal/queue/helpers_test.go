@@ -50,7 +50,10 @@ func (s *memStore) DeleteRange(lo, hi []byte) {
 }
 
 func (s *memStore) Scan(lo, hi []byte, visit func(key, value []byte) bool) {
-	for i := s.at(lo); i < len(s.keys) && s.keys[i] < string(hi) && visit([]byte(s.keys[i]), s.values[s.keys[i]]); i++ {
+	for i := s.at(lo); i < len(s.keys) && s.keys[i] < string(hi); i++ {
+		if !visit([]byte(s.keys[i]), s.values[s.keys[i]]) {
+			return
+		}
 	}
 }
 
