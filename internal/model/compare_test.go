@@ -14,10 +14,10 @@ import (
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
-// step lets the broker come to rest, and compares it with the model once apply
-// has changed that. The broker may have handed messages out before the change
+// step lets the broker come to rest, and compares it with the model once changes
+// have been made to that. The broker may have handed messages out before each
 // took effect, as it does when a settle frees a window before it is stored.
-func (r *run) step(apply func()) {
+func (r *run) step(changes ...func()) {
 	synctest.Wait()
 	r.turns = r.thisStep().last + 1
 	arrivals := r.arrivals()
@@ -25,11 +25,13 @@ func (r *run) step(apply func()) {
 	if r.now > r.compared {
 		r.follow()
 	}
-	for len(arrivals) > 0 && r.accept(arrivals[0]) == nil {
-		arrivals = arrivals[1:]
+	for _, change := range changes {
+		for len(arrivals) > 0 && r.accept(arrivals[0]) == nil {
+			arrivals = arrivals[1:]
+		}
+		change()
+		r.catchUp()
 	}
-	apply()
-	r.catchUp()
 	r.follow()
 	r.catchUp()
 	for _, a := range arrivals {

@@ -211,8 +211,8 @@ func (r *run) changeChosen(s *sub, action weirv1.Action, selector *weirv1.Select
 	res, err := r.broker.Admin().ChangeMessages(r.t.Context(), &weirv1.ChangeMessagesRequest{Selector: selector, Action: action})
 	r.must(err)
 	var count int64
-	r.step(func() {
-		for _, msg := range chosen {
+	change := func(delayed bool) {
+		for _, msg := range filter(chosen, func(msg *message) bool { return delayed == (msg.order == 0) }) {
 			switch st := s.standing(msg); {
 			case action == weirv1.Action_ACTION_CANCEL && t.anywhere(msg, finished):
 				r.remove(t, msg)
@@ -229,7 +229,8 @@ func (r *run) changeChosen(s *sub, action weirv1.Action, selector *weirv1.Select
 			}
 			count++
 		}
-	})
+	}
+	r.step(func() { change(true) }, func() { change(false) })
 	equal(r, action, "count", res.GetCount(), count)
 }
 
