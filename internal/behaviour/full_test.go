@@ -170,6 +170,17 @@ func TestATopicMayDropItsOldestToMakeRoom(t *testing.T) {
 	})
 }
 
+func TestDroppedMessagesDoNotReachALaterSubscription(t *testing.T) {
+	run(t, func(q *queue) {
+		q.topic = "undeclared"
+		q.setTopic(weir.TopicConfig{MaxMessages: 3, DropOldest: true})
+		names := numbered("m", 8)
+		q.publishAll(names)
+		want(q, "retained messages", q.topicInfo().Retained, 0)
+		q.wantDrain(names[5:]...)
+	})
+}
+
 func TestDroppingARunningMessageCancelsItsHandler(t *testing.T) {
 	run(t, func(q *queue) {
 		q.setTopic(weir.TopicConfig{MaxBytes: 1500, DropOldest: true})

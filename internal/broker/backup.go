@@ -110,7 +110,11 @@ func (s *backupSession) read(offset uint64) (*weirv1.ReadBackupResponse, error) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if end := s.offset + uint64(len(s.page)); offset == end && !s.source.Done() {
-		page, err := s.source.Next()
+		var page []byte
+		err := guard(func() (err error) {
+			page, err = s.source.Next()
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -65,5 +65,7 @@ func (q *Queue) dropOldest(t *Topic) {
 			q.finish(s, n, bit.and(q.marksOf(&s.track, n).open()), Removed)
 		}
 		q.reconcile(t, n, bit) // A deleted subscription may have been all that held it.
+		// Were it retained, the next subscription would take it up again, past the cap.
+		q.drop(t, n, bit.and(q.marksOf(&t.track, n).aside))
 	}
 }
