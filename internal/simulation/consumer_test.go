@@ -48,6 +48,11 @@ func (l *life) receive(d dice, s *sub, stream api.Stream, attachedAt int, dilige
 	believed := l.believe(func() {
 		for i := range events.Deliveries {
 			delivery := &events.Deliveries[i]
+			askedAt := askedAt
+			// One that waited in the stream until its lease ran out comes with its own revocation.
+			if slices.ContainsFunc(events.Revoked, func(r api.Revoked) bool { return r.Lease == delivery.Lease }) {
+				askedAt = attachedAt
+			}
 			switch st := l.delivered(s, delivery, attachedAt, askedAt); {
 			case st == nil:
 			case diligent || !d.oneIn(5):
