@@ -65,7 +65,10 @@ func (s *sub) limited() bool {
 	return s.Paused || s.MaxInFlight > 0 && len(s.inFlight()) >= s.MaxInFlight
 }
 
-func (c *consumer) hasRoom() bool {
+// hungry reports whether c must be given more. An ordered batch begins only where a whole one fits, or in an empty window.
+func (c *consumer) hungry() bool { return c.hasRoom(max(min(c.RunLength, c.Window.Messages), 1)) }
+
+func (c *consumer) hasRoom(more int) bool {
 	var messages, bytes int
 	for _, st := range c.sub.standings {
 		if st.phase == inFlight && st.lease.consumer == c && !st.lease.leaving {
@@ -73,7 +76,7 @@ func (c *consumer) hasRoom() bool {
 			bytes += int(st.size) + api.RecordOverhead
 		}
 	}
-	return messages < c.Window.Messages && bytes < c.Window.Bytes
+	return messages+more <= c.Window.Messages && bytes < c.Window.Bytes
 }
 
 // stickTo names what Sticky hashes.
@@ -97,7 +100,7 @@ func (s *sub) checkTurn(st *standing, c *consumer, startsBatch bool) error {
 		return fmt.Errorf("it is %v", st)
 	case s.limited():
 		return errors.New("the subscription is paused, or at MaxInFlight")
-	case !c.hasRoom():
+	case !c.hasRoom(1):
 		return errors.New("the consumer's window is full")
 	case s.before(st) != nil:
 		return fmt.Errorf("it is behind %v", s.before(st))
@@ -140,7 +143,7 @@ func (s *sub) heldBack() bool {
 
 // overlooked returns a message that should have been handed out by now, or nil.
 func (s *sub) overlooked() *standing {
-	hungry := filter(s.consumers, (*consumer).hasRoom)
+	hungry := filter(s.consumers, (*consumer).hungry)
 	if len(hungry) == 0 || s.limited() || s.heldBack() {
 		return nil
 	}
