@@ -24,16 +24,17 @@ func (r *run) step(changes ...func()) {
 	r.listings = r.listAll()
 	if r.now > r.compared {
 		r.follow()
+		r.catchUp(r.compared) // What that set free did not wait for this step's timers.
 	}
 	for _, change := range changes {
 		for len(arrivals) > 0 && r.accept(arrivals[0]) == nil {
 			arrivals = arrivals[1:]
 		}
 		change()
-		r.catchUp()
+		r.catchUp(r.now)
 	}
 	r.follow()
-	r.catchUp()
+	r.catchUp(r.now)
 	for _, a := range arrivals {
 		if err := r.accept(a); err != nil {
 			r.fail("%s of %v got %v, but %v", a.to.Name, a.to.sub, a.to.sub.topic.message(a.ID), err)

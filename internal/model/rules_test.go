@@ -180,6 +180,9 @@ func (m *model) dropOldest(t *topic) {
 				st.finish()
 			}
 		}
+		if !t.anywhere(msg, finished) {
+			m.remove(t, msg) // It is not retained.
+		}
 	}
 }
 
@@ -352,10 +355,10 @@ func (m *model) expire(s *sub, st *standing) {
 	}
 }
 
-// catchUp does all that follows from the last change and from the time.
-func (m *model) catchUp() {
+// catchUp does all that follows from the last change, and from the time up to an instant.
+func (m *model) catchUp(to instant) {
 	for opened := false; ; {
-		due := filter(m.timers(), func(t timer) bool { return t.at <= m.now })
+		due := filter(m.timers(), func(t timer) bool { return t.at <= to })
 		slices.SortStableFunc(due, func(a, b timer) int { return cmp.Or(a.kind-b.kind, cmp.Compare(a.at, b.at)) })
 		for _, t := range due {
 			if t.kind == due[0].kind {
