@@ -202,7 +202,7 @@ func TestCrashAtEachStepOfReclaimingTheLastSegment(t *testing.T) {
 		r.wantBacklog(r.attach(), want...)
 
 		crash := func(nth uint64) []*disk.Mem { return []*disk.Mem{fs.Clone(), fs.PowerCut(0), fs.PowerCut(8*nth + 2)} }
-		crashes := crashesDuring(fs, disk.Kind.Mutates, crash, func() { time.Sleep(time.Minute) })
+		crashes := crashesDuring(fs, mutates, crash, func() { time.Sleep(time.Minute) })
 		if n, size := segmentsOn(fs); size > 2*r.opts.SegmentBytes {
 			t.Fatalf("%d segments of %d bytes are left", n, size)
 		}

@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,8 +17,8 @@ import (
 
 // The tests here try every step of a window too narrow for a seed to hit often.
 
-// crashesDuring returns the disks that crash makes before each call of a kind during work, and after work.
-func crashesDuring(fs *disk.Mem, kind func(disk.Kind) bool, crash func(nth uint64) []*disk.Mem, work func()) (disks []*disk.Mem) {
+// crashesDuring returns the disks that crash makes before each call that at picks during work, and after work.
+func crashesDuring(fs *disk.Mem, at func(disk.Op) bool, crash func(nth uint64) []*disk.Mem, work func()) (disks []*disk.Mem) {
 	var mu sync.Mutex
 	take := func() {
 		mu.Lock()
@@ -24,7 +26,7 @@ func crashesDuring(fs *disk.Mem, kind func(disk.Kind) bool, crash func(nth uint6
 		disks = append(disks, crash(uint64(len(disks)))...)
 	}
 	fs.SetHook(func(op disk.Op) error {
-		if kind(op.Kind) {
+		if at(op) {
 			take()
 		}
 		return nil
@@ -35,27 +37,88 @@ func crashesDuring(fs *disk.Mem, kind func(disk.Kind) bool, crash func(nth uint6
 	return disks
 }
 
-func isSyncDir(k disk.Kind) bool { return k == disk.OpSyncDir }
+func mutates(op disk.Op) bool { return op.Kind.Mutates() }
+
+func kill(fs *disk.Mem) func(uint64) []*disk.Mem {
+	return func(uint64) []*disk.Mem { return []*disk.Mem{fs.Clone()} }
+}
+
+// tear makes count power cuts, each of which keeps a different part of what is unsynced.
+func tear(fs *disk.Mem, count uint64) func(uint64) []*disk.Mem {
+	return func(nth uint64) (disks []*disk.Mem) {
+		for i := range count {
+			disks = append(disks, fs.PowerCut(8*(nth+i)+2))
+		}
+		return disks
+	}
+}
 
 // A killed process leaves names that the next one sees, and that a power cut can still take away.
 func TestKillAndThenPowerCutInANewDirectory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs := disk.NewMem(roomy)
 		r := &rig{T: t, opts: broker.Options{Dir: dataDir, SegmentBytes: 4 << 10}}
-		kill := func(uint64) []*disk.Mem { return []*disk.Mem{fs.Clone()} }
-		for _, killed := range crashesDuring(fs, isSyncDir, kill, func() { r.open(fs) }) {
-			cut := func(nth uint64) (disks []*disk.Mem) {
-				for i := range uint64(6) {
-					disks = append(disks, killed.PowerCut(8*(nth+i)+2))
-				}
-				return disks
-			}
-			cuts := crashesDuring(killed, isSyncDir, cut, func() { r.open(killed) })
+		syncDir := target{kind: disk.OpSyncDir}.matches
+		for _, killed := range crashesDuring(fs, syncDir, kill(fs), func() { r.open(fs) }) {
+			cuts := crashesDuring(killed, syncDir, tear(killed, 4), func() { r.open(killed) })
 			r.publish(text("first"))
 			r.open(killed.PowerCut(0))
 			r.wantBacklog(r.attach(), "first")
 			for _, fs := range cuts {
 				r.open(fs)
+			}
+		}
+	})
+}
+
+// The index deletes the tables that a compaction replaced, so the catalog that says so must be durable first.
+func TestKillAndThenPowerCutWhileTheIndexCompacts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := disk.NewMem(roomy)
+		r := newRig(t, broker.Options{FS: fs, SegmentBytes: 16 << 10})
+		tables := func(fs *disk.Mem) int {
+			names, err := fs.List(dataDir + "/index")
+			r.must(err)
+			return len(names)
+		}
+		kills := crashesDuring(fs, target{kind: disk.OpSyncDir, path: "index"}.matches, kill(fs), func() {
+			for range 40 {
+				r.publish(text("a checkpoint follows"))
+				time.Sleep(time.Minute)
+			}
+		})
+		compactions := 0
+		for i, killed := range kills[:len(kills)-1] {
+			if tables(kills[i+1]) >= tables(killed)-1 {
+				continue
+			}
+			compactions++
+			r.open(killed)
+			synctest.Wait()
+			for _, fs := range tear(killed, 16)(0) {
+				r.open(fs)
+			}
+		}
+		if compactions == 0 {
+			t.Fatal("the index never compacted")
+		}
+	})
+}
+
+// Either copy of the manifest may be overwritten only while the other is whole on the disk.
+func TestKillAndThenPowerCutWhileTheManifestIsWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := disk.NewMem(roomy)
+		r := newRig(t, broker.Options{FS: fs, SegmentBytes: 4 << 10})
+		r.publish(text("kept"))
+		syncs := target{kind: disk.OpSync, path: "manifest"}.matches
+		kills := crashesDuring(fs, syncs, kill(fs), func() { r.must(r.broker.Close()) })
+		for _, killed := range kills[:len(kills)-1] {
+			for _, fs := range crashesDuring(killed, syncs, tear(killed, 20), func() { r.open(killed) }) {
+				r.open(fs)
+				if left := r.describe(); left.GetReady() != 1 {
+					t.Fatalf("want the one message, got %v", left)
+				}
 			}
 		}
 	})
@@ -86,10 +149,9 @@ func TestIndexNeverRunsAheadOfAsyncLog(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				fs := disk.NewMem(roomy)
 				r := newRig(t, broker.Options{FS: fs, SegmentBytes: 16 << 10})
-				_, err := r.broker.Admin().SetTopic(t.Context(), &weirv1.SetTopicRequest{Topic: rigTopic, Settings: &weirv1.TopicSettings{Async: new(true)}})
-				r.must(err)
+				r.makeAsync()
 				cut := func(uint64) []*disk.Mem { return []*disk.Mem{fs.PowerCut(0)} }
-				for _, fs := range crashesDuring(fs, disk.Kind.Mutates, cut, func() { cause(r) }) {
+				for _, fs := range crashesDuring(fs, mutates, cut, func() { cause(r) }) {
 					r.open(fs)
 					listed, err := listMessages(r.broker, &weirv1.Selector{Topic: rigTopic})
 					r.must(err)
@@ -99,6 +161,50 @@ func TestIndexNeverRunsAheadOfAsyncLog(t *testing.T) {
 						}
 					}
 				}
+			})
+		})
+	}
+}
+
+func (r *rig) makeAsync() {
+	_, err := r.broker.Admin().SetTopic(r.Context(), &weirv1.SetTopicRequest{Topic: rigTopic, Settings: &weirv1.TopicSettings{Async: new(true)}})
+	r.must(err)
+}
+
+// A fault that leaves the log whole does not excuse it from the sync that is due, even if it cannot be reopened.
+func TestAsyncMessagesAreSyncedWhenTheEngineStops(t *testing.T) {
+	for name, at := range map[string]target{"no room": {kind: disk.OpAllocate, path: ".seg"}, "index": {kind: disk.OpCreate, path: ".sst"}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				fs := disk.NewMem(roomy)
+				r := newRig(t, broker.Options{FS: fs, SegmentBytes: 16 << 10})
+				r.makeAsync()
+				reached, published := make(chan struct{}), make(chan struct{})
+				reach := sync.OnceFunc(func() { close(reached) })
+				fs.SetHook(func(op disk.Op) error {
+					if op.Kind == disk.OpList {
+						return syscall.EIO
+					} else if !at.matches(op) {
+						return nil
+					}
+					reach()
+					<-published
+					return disk.ErrNoSpace
+				})
+				if at.kind == disk.OpCreate {
+					<-reached
+				}
+				r.publish(text("a"))
+				r.publish(text("b"))
+				close(published)
+				if at.kind == disk.OpAllocate {
+					if err := r.tryPublish(rigPatience, api.Message{Body: make([]byte, 32<<10)}).Err; !errors.Is(err, api.ErrFull) {
+						t.Fatalf("a message that needs a new segment got %v", err)
+					}
+				}
+				time.Sleep(asyncWindow)
+				r.open(fs.PowerCut(0))
+				r.wantBacklog(r.attach(), "a", "b")
 			})
 		})
 	}

@@ -21,8 +21,6 @@ const (
 	defaultSeeds = 160
 	// cutsPerSeed is how many power cuts a seed makes before its last life.
 	cutsPerSeed = 13
-	// maxFailures is how many seeds may fail before the rest are left out.
-	maxFailures = 1
 	// spinLimit is the real time after which a seed counts as spinning, or stuck on a mutex.
 	spinLimit = 3 * time.Minute
 )
@@ -37,8 +35,9 @@ func TestSimulation(t *testing.T) {
 	t.Cleanup(func() { t.Log(&sum) })
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			if t.Parallel(); sum.failures.Load() >= maxFailures {
-				return
+			t.Parallel()
+			if sum.failures.Load() > 0 {
+				return // One story is enough to read.
 			}
 			w := newWorld(t, seed, &sum)
 			watchdog := time.AfterFunc(spinLimit, func() {
