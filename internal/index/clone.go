@@ -80,6 +80,9 @@ type original struct {
 func (o original) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := o.file.ReadAt(p, offset)
 	if errors.Is(err, syscall.EIO) {
+		n, err = o.file.ReadAt(p, offset) // One failure does not prove a bad sector.
+	}
+	if errors.Is(err, syscall.EIO) {
 		err = corrupt(o.path, err)
 	}
 	return n, err

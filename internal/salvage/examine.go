@@ -1,6 +1,7 @@
 package salvage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,9 +45,10 @@ type exam struct {
 	q        *queue.Queue
 	payloads *payload.Map
 
-	catalog   queue.Catalog      // From the settings file. Zero if that is no use.
-	covered   commitlog.Position // How much of the log the index had applied.
-	moveBytes int64              // Of the messages in spaceMoves.
+	catalog         queue.Catalog      // From the settings file. Zero if that is no use.
+	settingsProblem string             // Why it is no use, if it exists.
+	covered         commitlog.Position // How much of the log the index had applied.
+	moveBytes       int64              // Of the messages in spaceMoves.
 
 	stage                 string
 	done, total, reported int64
@@ -113,6 +115,7 @@ func (x *exam) run(withIndex bool) error {
 	if x.ledger.Rebuilt && withIndex {
 		x.ledger.add(&Fault{File: x.path(datadir.IndexName), Problem: "is missing or empty"})
 	}
+	x.judgeSettings()
 	if indexed {
 		x.checkCovered()
 	}
@@ -135,11 +138,12 @@ func (x *exam) inspect() (indexed bool, err error) {
 	}
 	path := x.path(datadir.SettingsName)
 	settings, err := datadir.ReadSettings(x.FS, path)
-	if err == nil {
+	switch {
+	case err == nil:
 		witnesses = append(witnesses, settings.Store)
-	} else if errors.Is(err, api.ErrCorrupt) || errors.Is(err, syscall.EIO) {
-		x.ledger.add(&Fault{File: path, Problem: "is damaged; the next start writes it again", Harmless: true})
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case errors.Is(err, api.ErrCorrupt), errors.Is(err, syscall.EIO):
+		x.settingsProblem = "is damaged"
+	case !errors.Is(err, fs.ErrNotExist):
 		return false, err
 	}
 	if x.survey, err = commitlog.Inspect(x.FS, x.path(datadir.LogName), witnesses...); err != nil {
@@ -148,7 +152,7 @@ func (x *exam) inspect() (indexed bool, err error) {
 	if settings != nil && settings.Store == x.survey.Store {
 		x.catalog = settings.Catalog
 	} else if settings != nil {
-		x.ledger.add(&Fault{File: path, Problem: "belongs to another log; the next start writes it again", Harmless: true})
+		x.settingsProblem = "belongs to another log"
 	}
 	switch {
 	case indexed && indexStore != x.survey.Store:
@@ -157,6 +161,17 @@ func (x *exam) inspect() (indexed bool, err error) {
 		return false, misfit("is older than the log, and needs segments that have been deleted")
 	}
 	return indexed, nil
+}
+
+// judgeSettings reports a settings file that is no use, which matters only if the index is no use either.
+func (x *exam) judgeSettings() {
+	switch path := x.path(datadir.SettingsName); {
+	case x.ledger.Rebuilt && x.catalog.Index == 0:
+		problem := cmp.Or(x.settingsProblem, "is missing") + ", so subscriptions and settings that were made in deleted segments are lost"
+		x.ledger.add(&Fault{File: path, Problem: problem})
+	case x.settingsProblem != "":
+		x.ledger.add(&Fault{File: path, Problem: x.settingsProblem + "; the next start writes it again", Harmless: true})
+	}
 }
 
 // verify reads every frame, and reports whether the entries run from the first with no gap.
@@ -255,26 +270,6 @@ func (x *exam) now() int64 {
 		return x.Now().UnixNano()
 	}
 	return time.Now().UnixNano()
-}
-
-func (x *exam) begin(stage string, total int64) {
-	x.stage, x.done, x.total = stage, 0, total
-	x.tell()
-}
-
-// advance counts bytes towards the stage, and reports whether to go on.
-func (x *exam) advance(bytes int) error {
-	const step = 1 << 20
-	if x.done += int64(bytes); x.done-x.reported >= step {
-		x.tell()
-	}
-	return x.ctx.Err()
-}
-
-func (x *exam) tell() {
-	if x.reported = x.done; x.Progress != nil {
-		x.Progress(x.stage, x.done, max(x.total, x.done))
-	}
 }
 
 func (x *exam) close() error {

@@ -47,6 +47,16 @@ func TestRepairWithALostIndex(t *testing.T) {
 	}
 }
 
+func TestLosingTheSettingsAsWellAsTheIndexIsReported(t *testing.T) {
+	fs := build(t, true, sample.Aged)
+	want := dump(t, fs)
+	must(t, errors.Join(datadir.RemoveAll(fs, indexDir), fs.Remove(sample.Dir+"/settings")))
+	r := repair(t, fs)
+	if wantNothingElseLost(t, want, dump(t, fs), r, untouched); !strings.Contains(describe(r), "subscriptions and settings") {
+		t.Errorf("got%s", describe(r))
+	}
+}
+
 func TestAWholeLogRebuildsTheIndexExactly(t *testing.T) {
 	fs := build(t, true, func(t testing.TB) *sample.Sample {
 		s := sample.New(t)
@@ -101,10 +111,11 @@ func TestAnAckAfterALostPublishFinishesNoOtherMessage(t *testing.T) {
 		s := sample.New(t)
 		for _, body := range []string{"early", "victim", "acked", "open", "proof"} {
 			ids = append(ids, s.Publish("jobs", api.Message{Body: []byte(body)}))
-			if body == "early" {
+			switch body {
+			case "early":
 				_, err := s.Admin().SetTopic(t.Context(), &weirv1.SetTopicRequest{Topic: "jobs", Subscriptions: []string{"s"}})
 				must(t, err)
-			} else if body == "open" {
+			case "open":
 				sample.Ack(t, s, sample.Pull(t, s, "jobs", "s", 3)...)
 			}
 		}
