@@ -62,6 +62,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.publishCommand(), a.consumeCommand(), a.statsCommand(),
 		a.peekCommand(), a.tailCommand(), a.traceCommand(), a.cancelCommand(),
 		a.deadCommand(), a.topicCommand(), a.subCommand(),
+		a.checkCommand(), a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 	)
 	root.Long = `weir is a durable message queue. Messages are published to a topic, and each
 subscription of the topic gets every one.`

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/embedded"
+)
+
+func (a *app) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Write a consistent copy of the whole broker",
+		Long: `Backup writes all that the broker has confirmed to FILE, which must not exist, or
+to the standard output if FILE is -. Everything is verified as it is read, and
+FILE appears only once it is whole and on disk.`,
+		Example: `  weir backup --data ./data monday.weir
+  weir backup --data ./data - | zstd > monday.weir.zst`,
+		RunE: a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
+			write := func(w io.Writer) error {
+				progress, stop := showStages()
+				defer stop()
+				return mq.Backup(ctx, w, progress)
+			}
+			switch file := args[0]; {
+			case file != "-":
+				size, err := writeNewFile(file, write)
+				if err != nil {
+					return err
+				}
+				return a.result(struct {
+					File  string `json:"file"`
+					Bytes int64  `json:"bytes"`
+				}{file, size}, "Wrote %s to %s.", formatSize(size), file)
+			case isTerminal(os.Stdout):
+				return usagef("a backup is not for a terminal; name a file, or redirect the output")
+			}
+			err := cmp.Or(write(a.out), a.out.Flush())
+			if isClosedPipe(err) { // For other commands that is a good end.
+				err = errors.New("the backup is not whole: its reader stopped reading")
+			}
+			return err
+		}),
+	}
+}
+
+// writeNewFile makes a file durably, and under its name only once it is whole.
+func writeNewFile(path string, write func(io.Writer) error) (size int64, err error) {
+	if _, err := os.Lstat(path); err == nil {
+		return 0, fmt.Errorf("%s exists; name another file, or delete it first", path)
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), ".weir-backup-*")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = os.Remove(f.Name()) }() // It is gone already if all went well.
+	if err = write(f); err == nil {
+		size, err = f.Seek(0, io.SeekCurrent)
+		err = cmp.Or(err, f.Sync())
+	}
+	if err = cmp.Or(err, f.Close()); err != nil {
+		return 0, err
+	}
+	if err := os.Rename(f.Name(), path); err != nil {
+		return 0, err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close() // Windows and some mounts cannot sync a directory.
+	}
+	return size, nil
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "restore FILE", Short: "Make a data directory of a backup",
+		Long: `Restore unpacks FILE, or the standard input if FILE is -, into a directory that is
+absent or empty. Nothing can open the directory until all of it is verified.`,
+		Example: `  weir restore --data ./restored monday.weir
+  zstd -dc monday.weir.zst | weir restore --data ./restored -`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dir, err := a.directory()
+			if err != nil {
+				return err
+			}
+			in := os.Stdin
+			if args[0] != "-" {
+				if in, err = os.Open(args[0]); err != nil {
+					return err
+				}
+				defer func() { _ = in.Close() }() // It is only read.
+			}
+			progress, stop := showStages()
+			err = embedded.Restore(cmd.Context(), dir, in, progress)
+			if stop(); err != nil {
+				return err
+			}
+			return a.result(struct {
+				Dir string `json:"dir"`
+			}{dir}, "Restored and verified %s.", dir)
+		},
+	}
+}
