@@ -175,6 +175,20 @@ func TestSeekLeavesDeadDelayedAndCancelledMessagesAsTheyAre(t *testing.T) {
 	})
 }
 
+func TestASeekReplaysAKeyInOrderWhereItsGatesAreAlreadyMet(t *testing.T) {
+	run(t, func(q *queue) {
+		first := q.publish("first")
+		q.wantDrain("first")
+		a1 := q.publish("A1", key("A"), after(first))
+		q.publish("A2", key("A"), seq(1))
+		q.publish("A3", key("A"), seq(2))
+		q.publish("A4", key("A"))
+		q.wantDrain("A1", "A2", "A3", "A4")
+		q.seek(weir.FromID(a1), weir.SeekResult{Reopened: 4})
+		q.wantDrain("A1", "A2", "A3", "A4")
+	})
+}
+
 func TestSeekingPastAMessageEndsItsLeaseItsRetryAndItsHoldOnAKey(t *testing.T) {
 	run(t, func(q *queue) {
 		q.publish("A1", key("A"))

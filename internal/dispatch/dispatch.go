@@ -78,8 +78,9 @@ func (d *Dispatcher) Run() {
 		s.onTimer()
 	}
 	// A pass may activate other subscriptions, or its own again.
-	for i := 0; i < len(d.active); i++ {
-		s := d.active[i]
+	for next := 0; next < len(d.active); {
+		s := d.active[next]
+		next++
 		if s.active = false; !s.Deleted {
 			s.pass()
 		}

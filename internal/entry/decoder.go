@@ -11,6 +11,9 @@ import (
 	"github.com/weirmq/weir/internal/logpb"
 )
 
+// maxAcks is more than the broker puts in one entry. A few bytes can claim any number.
+const maxAcks = 4 * api.MaxBatchMessages
+
 // Decoder reads entries one command at a time, reusing its memory.
 type Decoder struct {
 	Header
@@ -19,13 +22,14 @@ type Decoder struct {
 
 	r       codec.Reader
 	size    int
+	acks    uint64
 	command Command
 	topics  [][]byte
 }
 
 // Reset starts on an entry.
 func (d *Decoder) Reset(entry []byte) {
-	d.r, d.size = codec.NewReader(entry), len(entry)
+	d.r, d.size, d.acks = codec.NewReader(entry), len(entry), 0
 	d.Header = Header{Time: int64(d.r.Fixed()), Uptime: int64(d.r.Fixed()), Jitter: d.r.Fixed(), FirstID: d.r.Fixed()}
 	d.NextID = d.FirstID
 }
@@ -75,7 +79,7 @@ func (d *Decoder) txn(c *Command) {
 	c.Publishes = d.publishes(c.Publishes)
 	for sub := r.Uint(); sub != 0; sub = r.Uint() {
 		run := AckRun{Sub: sub, Pos: r.Uint(), Count: r.Uint()}
-		if run.Count > api.MaxBatchMessages {
+		if d.acks += min(run.Count, maxAcks); d.acks >= maxAcks {
 			r.Fail()
 		}
 		c.Acks = append(c.Acks, run)

@@ -268,8 +268,8 @@ func (m *model) seek(s *sub, from func(*message) bool) (reopened, skipped int64)
 	}
 	s.topic.reviseCeilings()
 	for _, st := range again {
-		if m.arrive(s, st, false); st.disturbed && st.phase == inLine {
-			st.joined.last = m.thisStep().last // Its gates may have been met at once, or only now.
+		if m.arrive(s, st, false); st.Seq != 0 && st.phase == inLine {
+			st.joined.last = m.thisStep().last // A lower priority in its key may send it to the back.
 		}
 	}
 	return reopened, skipped

@@ -50,7 +50,7 @@ func (q *Queue) addChore(s *Sub, kind choreKind, ref, cursor []byte) {
 }
 
 func (q *Queue) doChores(s *Sub, budget *int) {
-	for s.chores > 0 && !s.Sweeping() && *budget > 0 {
+	for s.chores > 0 && !s.restating() && *budget > 0 {
 		var name, cursor []byte
 		q.scan(q.choreRow(s, s.choreAt), ownedPrefix, func(key, value *codec.Reader) bool {
 			name, cursor = bytes.Clone(key.Rest()), bytes.Clone(value.Rest())

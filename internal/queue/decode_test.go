@@ -109,7 +109,7 @@ func FuzzRecords(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		roundTrips(t, data, decodeBits, Bits.encode)
-		roundTrips(t, data, func(r *codec.Reader) *meta { m := &meta{}; m.decode(r); return m }, (*meta).encode)
+		roundTrips(t, data, func(r *codec.Reader) *meta { m := &meta{}; m.decodeMeta(r); return m }, (*meta).encodeMeta)
 		roundTrips(t, data, func(r *codec.Reader) *Parked { x := &Parked{Pos: 7}; x.decode(r); return x }, (*Parked).encode)
 		roundTrips(t, data, func(r *codec.Reader) *sweep { sw := &sweep{}; sw.decode(r); return sw }, (*sweep).encode)
 		roundTrips(t, data, func(r *codec.Reader) *track { tr := newTrack(1); tr.decode(r); return &tr }, (*track).encode)

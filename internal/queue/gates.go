@@ -96,7 +96,7 @@ func (q *Queue) meetGates(s *Sub, pos Pos, g *gateSet, arriving bool) {
 		q.bury(s, x, weirv1.DeadReason_DEAD_REASON_STALE)
 		return
 	}
-	if gap.waiting == 0 && len(g.after) == 0 && !s.Sweeping() {
+	if gap.waiting == 0 && len(g.after) == 0 && !s.restating() {
 		if seqs := q.seqsOf(s.Topic, g.key); seqs.lane == pos.Lane() && seqs.missing(gap.skipped, g.seq) == 0 {
 			return
 		}
@@ -110,7 +110,7 @@ func (q *Queue) meetGates(s *Sub, pos Pos, g *gateSet, arriving bool) {
 func (q *Queue) awaited(s *Sub, g *gateSet) (id uint64, waits bool) {
 	for _, id := range g.after {
 		pos, stored := q.Locate(s.Topic, id)
-		if s.Sweeping() || stored && (pos.Lane() == DelayLane || q.marksOf(&s.track, pos.Page()).held.Has(pos.Slot())) {
+		if s.restating() || stored && (pos.Lane() == DelayLane || q.marksOf(&s.track, pos.Page()).held.Has(pos.Slot())) {
 			return id, true
 		}
 	}
@@ -121,7 +121,7 @@ func (q *Queue) parkAfter(s *Sub, x *Parked, id uint64) {
 	q.leaveGate(s, x)
 	x.Awaits = id
 	q.park(s, x, GateAfter)
-	if s.Sweeping() {
+	if s.restating() {
 		q.addChore(s, choreDependants, idRef(id), nil)
 	}
 }
@@ -137,7 +137,7 @@ func (q *Queue) passGates(s *Sub, x *Parked) {
 		q.park(s, x, GateSeq)
 		q.advanceSeq(s, g.key)
 	default:
-		q.wakeLate(s, x, x.Pos.Lane())
+		q.passIntoLine(s, x, x.Pos.Lane(), 0)
 	}
 }
 
@@ -155,7 +155,7 @@ func (q *Queue) wakeDependantsFrom(s *Sub, id uint64, from Pos, budget *int) {
 	var waiters []Pos
 	next, more := from, false
 	q.scan(q.row(s.Number, tableAfter, id, uint64(from)), ownedPrefix+8, func(key, _ *codec.Reader) bool {
-		if next = Pos(key.Fixed()); s.Sweeping() || *budget <= 0 {
+		if next = Pos(key.Fixed()); s.restating() || *budget <= 0 {
 			more = true
 			return false
 		}

@@ -115,7 +115,7 @@ func Open(store Store, payloads Payloads) *Queue {
 	q.marks.init(marksCacheRecords, q.writeMarks)
 	q.lines.init(lineCacheRecords, q.writeLine)
 	if r, ok := q.get(q.key(spaceMeta)); ok {
-		q.meta.decode(&r)
+		q.decodeMeta(&r)
 		mustDecode(&r, "the queue's header")
 	}
 	q.loadCatalog()
@@ -133,7 +133,7 @@ func (q *Queue) Flush() {
 	q.lines.flush()
 	q.flushCatalog()
 	w := q.value()
-	q.meta.encode(w)
+	q.encodeMeta(w)
 	q.store.Set(*q.key(spaceMeta), *w)
 }
 
@@ -172,12 +172,12 @@ func (m *meta) times() []*int64 {
 	}
 }
 
-func (m *meta) encode(w *codec.Writer) {
+func (m *meta) encodeMeta(w *codec.Writer) {
 	writeUints(w, m.counters()...)
 	writeInts(w, m.times()...)
 }
 
-func (m *meta) decode(r *codec.Reader) {
+func (m *meta) decodeMeta(r *codec.Reader) {
 	readUints(r, m.counters()...)
 	readInts(r, m.times()...)
 }

@@ -114,10 +114,11 @@ func (q *Queue) countSeq(t *Topic, pos Pos, sign int64) {
 
 // gap is one key's messages that wait for their turn in one subscription.
 type gap struct {
-	waiting uint64
-	from    uint64 // None of them has a number below this.
-	skipped uint64 // GapTimeout has given up on the numbers up to this.
-	stored  bool
+	waiting  uint64
+	from     uint64 // None of them has a number below this.
+	skipped  uint64 // GapTimeout has given up on the numbers up to this.
+	joinedAt Pos    // The furthest that one has ranked on leaving.
+	stored   bool
 }
 
 func (q *Queue) gapOf(s *Sub, key []byte) (g gap) {
@@ -125,7 +126,7 @@ func (q *Queue) gapOf(s *Sub, key []byte) (g gap) {
 		return g
 	}
 	if r, ok := q.get(q.namedRow(s.Number, tableGapHead, key)); ok {
-		g = gap{r.Uint(), r.Uint(), r.Uint(), true}
+		g = gap{r.Uint(), r.Uint(), r.Uint(), Pos(r.Uint()), true}
 		mustDecode(&r, "a key's gap")
 	}
 	return g
@@ -139,7 +140,7 @@ func (q *Queue) putGap(s *Sub, key []byte, g gap) {
 	if g.waiting == 0 && g.skipped == 0 {
 		q.store.Delete(*row)
 	} else {
-		q.setUints(row, g.waiting, g.from, g.skipped)
+		q.setUints(row, g.waiting, g.from, g.skipped, uint64(g.joinedAt))
 		s.gaps++
 	}
 	q.subChanged(s)
@@ -153,6 +154,9 @@ func (q *Queue) gapRow(s *Sub, key []byte, seq uint64) *codec.Writer {
 
 func (q *Queue) enterGap(s *Sub, x *Parked, g *gateSet) {
 	gap := q.gapOf(s, g.key)
+	if gap.waiting == 0 {
+		gap.joinedAt = 0
+	}
 	if gap.waiting++; gap.waiting == 1 || g.seq < gap.from {
 		gap.from = g.seq
 	}
@@ -167,16 +171,16 @@ func (q *Queue) enterGap(s *Sub, x *Parked, g *gateSet) {
 func (q *Queue) leaveGap(s *Sub, x *Parked) {
 	if x.inGap {
 		g := q.gatesAt(s.Topic, x.Pos)
-		if q.removeFromGap(s, x, g) {
+		if x.inGap = false; q.removeFromGap(s, g, 0) {
 			q.addChore(s, choreSeq, g.key, nil)
 		}
 	}
 }
 
-func (q *Queue) removeFromGap(s *Sub, x *Parked, g *gateSet) (othersWait bool) {
-	x.inGap = false
+func (q *Queue) removeFromGap(s *Sub, g *gateSet, joinedAt Pos) (othersWait bool) {
 	q.store.Delete(*q.gapRow(s, g.key, g.seq))
 	gap := q.gapOf(s, g.key)
+	gap.joinedAt = max(gap.joinedAt, joinedAt)
 	if gap.waiting--; g.seq == gap.from {
 		gap.from++
 	}
@@ -191,7 +195,7 @@ func (q *Queue) advanceSeq(s *Sub, key []byte) {
 // advanceSeqWithin lets a key's waiting messages into line, in order, as far as their gates are met.
 func (q *Queue) advanceSeqWithin(s *Sub, key []byte, budget *int) {
 	for gap := q.gapOf(s, key); gap.waiting > 0; gap = q.gapOf(s, key) {
-		if s.Sweeping() || *budget <= 0 {
+		if s.restating() || *budget <= 0 {
 			q.addChore(s, choreSeq, key, nil)
 			return
 		}
@@ -217,8 +221,9 @@ func (q *Queue) advanceSeqWithin(s *Sub, key []byte, budget *int) {
 			q.parkAfter(s, x, id)
 			return
 		}
-		q.removeFromGap(s, x, g)
-		q.wakeLate(s, x, max(seqs.lane, x.Pos.Lane()))
+		x.inGap = false
+		q.passIntoLine(s, x, max(seqs.lane, x.Pos.Lane()), gap.joinedAt)
+		q.removeFromGap(s, g, x.Rank.At)
 	}
 }
 

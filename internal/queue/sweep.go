@@ -23,7 +23,22 @@ const (
 	sweepIdle    sweepPhase = iota
 	sweepUnpark             // Everything parked, but for the dead, becomes plain.
 	sweepRestate            // Each stored message is reopened or finished.
+	sweepGates              // Those whose Seq and After are already met take their own places again.
 )
+
+// restating reports whether it cannot yet be told which messages are finished.
+func (s *Sub) restating() bool { return s.Sweeping() && s.sweep.phase != sweepGates }
+
+// passIntoLine lets a message whose gates are met into line, in a lane. It goes behind
+// all that are there, unless a seek parked it only to look at its gates, and
+// nothing that it must follow is later than from.
+func (q *Queue) passIntoLine(s *Sub, x *Parked, lane Lane, from Pos) {
+	if s.sweep.phase == sweepGates && !x.Redriven && lane == x.Pos.Lane() && from <= x.Pos {
+		q.wake(s, x)
+	} else {
+		q.wakeLate(s, x, lane)
+	}
+}
 
 // Point divides a topic's messages into those before it and those from it on.
 type Point struct {
@@ -48,7 +63,6 @@ func (q *Queue) startSweep(s *Sub, to Point) {
 	s.Reopened, s.Skipped = 0, 0
 	q.observer.SubChanged(s)
 	q.continueSweep(s, new(stepBudget))
-	q.doChores(s, new(stepBudget))
 }
 
 func (q *Queue) continueSweep(s *Sub, budget *int) {
@@ -71,7 +85,12 @@ func (q *Queue) continueSweep(s *Sub, budget *int) {
 		}
 		sw.phase, sw.cursor = sweepRestate, 0
 	}
-	if q.walk(s.Topic, (*PageNo)(&sw.cursor), DueLanes, budget, func(n PageNo, stored marks) { q.sweepPage(s, n, stored.held, budget) }) {
+	visit := func(n PageNo, stored marks) { q.sweepPage(s, n, stored.held, budget) }
+	if sw.phase == sweepRestate && !q.walk(s.Topic, (*PageNo)(&sw.cursor), DueLanes, budget, visit) {
+		return
+	}
+	sw.phase = sweepGates
+	if q.doChores(s, budget); s.chores == 0 {
 		*sw = sweep{}
 		q.observer.SubChanged(s)
 	}
