@@ -64,6 +64,20 @@ func (q *queue) crashWhileRunning(consume func(h weir.Handler)) (crashes int) {
 	return crashes
 }
 
+func TestACleanOpenBetweenCrashesDoesNotHideTheKiller(t *testing.T) {
+	run(t, func(q *queue) {
+		q.publish("poison")
+		crashes := q.crashWhileRunning(func(h weir.Handler) {
+			q.reopen()
+			q.consume(h, workers(1))
+		})
+		if crashes > crashesToDie {
+			q.t.Fatalf("it took %d crashes", crashes)
+		}
+		q.wantStats(weir.Stats{Dead: 1})
+	})
+}
+
 func TestAMessageThatKeepsKillingItsProcessDiesAndItsNeighboursDoNot(t *testing.T) {
 	push := func(n int) func(*queue, weir.Handler) {
 		return func(q *queue, h weir.Handler) { q.consume(h, workers(n)) }

@@ -260,6 +260,59 @@ func TestNearTheFloorTheTopicWithMostOfTheBytesIsRefusedFirst(t *testing.T) {
 	}, onASmallDisk...)
 }
 
+func TestDeadLettersCountTowardsHoldingMostOfTheBytes(t *testing.T) {
+	run(t, func(q *queue) {
+		logs := q.declare("logs", "ship")
+		logs.setTopic(weir.TopicConfig{TTL: time.Millisecond, FullWait: -1})
+		for refused := false; !refused; sleep(time.Second) {
+			_, err := q.Publish(q.ctx, logs.topic, message("line", size(filler)))
+			refused = err != nil
+		}
+		q.startPublish("order", size(2*filler)).wantEnded()
+	}, onASmallDisk...)
+}
+
+func TestForwardsStopNearTheFloorUntilTheirTargetDrains(t *testing.T) {
+	run(t, func(q *queue) {
+		target := q.declare("large", "s")
+		names := numbered("m", 2*smallDisk/filler)
+		q.publishAll(names)
+		source := q.consume(func(_ context.Context, d *weir.Delivery) error {
+			d.Forward(target.topic, message(nameOf(d.Message), size(filler)))
+			time.Sleep(10 * time.Millisecond)
+			return nil
+		}, workers(1))
+		sleep(time.Minute)
+		if space, err := q.disk().Space("."); err != nil || space.Free < floor {
+			q.t.Fatalf("forwards left %d bytes free (%v); the floor is %d", space.Free, err, floor)
+		}
+		drained := target.consume(succeed, workers(1))
+		sleep(time.Minute)
+		source.wantRan(names...)
+		drained.wantRan(names...)
+	}, onASmallDisk...)
+}
+
+func TestAPublishLargerThanTheDiskIsRefusedAtOnce(t *testing.T) {
+	run(t, func(q *queue) {
+		q.startPublish("huge", size(smallDisk-filler)).wantEnded(weir.ErrTooLarge, weir.ErrFull)
+	}, onASmallDisk...)
+}
+
+func TestFullWaitReachesPublishesThatAlreadyWait(t *testing.T) {
+	run(t, func(q *queue) {
+		q.setTopic(weir.TopicConfig{MaxMessages: 1})
+		q.publish("a")
+		older := q.startPublish("b")
+		older.wantWaiting()
+		q.setTopic(weir.TopicConfig{FullWait: time.Minute})
+		newer := q.startPublish("c")
+		sleep(time.Minute + time.Second)
+		older.wantEnded(weir.ErrFull)
+		newer.wantEnded(weir.ErrFull)
+	})
+}
+
 func TestFinishedMessagesGoFirstWhenDiskIsShort(t *testing.T) {
 	run(t, func(q *queue) {
 		kept := q.declare("payments", "ledger")

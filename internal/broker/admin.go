@@ -22,7 +22,7 @@ type admin struct{ b *Broker }
 // control commits a command. settled runs on the engine once it is applied; the
 // call returns when the function that it gives reports true.
 func control[T any](ctx context.Context, b *Broker, c *logpb.Control, settled func(*engine, *queue.Outcome) func() (T, bool)) (T, error) {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), api.CheckBatch(1, proto.Size(c))); err != nil {
 		return *new(T), err
 	}
 	c = proto.CloneOf(c) // The caller may leave before the engine has read it.

@@ -82,11 +82,11 @@ func (e *engine) submit(s *submission) {
 
 // admit writes a submission that is new to admission, or puts it in line.
 func (e *engine) admit(s *submission) {
-	var full error
+	var full *shortage
 	if len(e.lines) > 0 {
 		for name := range s.topics() {
 			if line := e.lines[name]; len(line) > 0 {
-				full = *line[0].full.Load()
+				full = &shortage{err: line[0].full.Load().err}
 			}
 		}
 	}
@@ -95,14 +95,11 @@ func (e *engine) admit(s *submission) {
 			return
 		}
 	}
-	s.full.Store(&full)
-	s.giveUpAt = queue.Never
+	s.full.Store(full)
+	s.waitingSince = e.uptime()
 	for name := range s.topics() {
 		if line := e.lines[name]; len(line) == 0 || line[len(line)-1] != s {
 			e.lines[name] = append(line, s)
-		}
-		if t := e.q.Topic(name); t != nil && t.Settings.FullWait != 0 {
-			s.giveUpAt = min(s.giveUpAt, e.after(max(t.Settings.FullWait, 0)))
 		}
 	}
 	if !s.advance(stageWaiting) {
@@ -113,18 +110,28 @@ func (e *engine) admit(s *submission) {
 
 // keepWaiting refuses a submission whose FullWait is over, and reports whether it is not.
 func (e *engine) keepWaiting(s *submission) bool {
-	if s.giveUpAt > e.uptime() {
-		e.admissionDue = min(e.admissionDue, s.giveUpAt)
+	giveUpAt := int64(queue.Never)
+	for name := range s.topics() {
+		if t := e.q.Topic(name); t != nil && t.Settings.FullWait != 0 {
+			giveUpAt = min(giveUpAt, s.waitingSince+int64(max(t.Settings.FullWait, 0)))
+		}
+	}
+	if giveUpAt > e.uptime() {
+		e.admissionDue = min(e.admissionDue, giveUpAt)
 		return true
 	}
 	e.leaveLines(s, !s.answered())
-	s.answer(api.Result{Err: *s.full.Load()})
+	s.answer(api.Result{Err: s.full.Load().err})
 	return false
 }
 
 // admitWaiting lets in, in order, all that now has room.
 func (e *engine) admitWaiting() {
 	e.admissionDue = queue.Never
+	if e.dispatcher.AwaitsDisk() {
+		e.refreshSpace()
+		e.admissionDue = e.measureAt
+	}
 	for moved := true; moved; {
 		moved = false
 		for name := range e.lines {
@@ -151,13 +158,15 @@ func (e *engine) admitFirst(s *submission) bool {
 	}
 	if first && e.overloaded() {
 		e.admissionDue = min(e.admissionDue, e.after(pollPeriod))
-	} else if first {
+	} else if first && !e.persists(s.full.Load()) {
 		// Once it is written, its Txn may be reused at any moment.
 		names := slices.Collect(s.topics())
-		if e.tryWrite(s) == nil {
+		short := e.tryWrite(s)
+		if short == nil {
 			e.removeFromLines(s, slices.Values(names))
 			return true
 		}
+		s.full.Store(short)
 	}
 	return !e.keepWaiting(s)
 }
@@ -180,7 +189,7 @@ func (e *engine) leaveLines(s *submission, refused bool) {
 		}
 		if r.count++; e.uptime() >= r.nextLog {
 			r.nextLog = e.uptime() + refusalLogPeriod
-			e.opts.Logger.Warn("weir refused a publish as full", "topic", name, "refused", r.count, "cause", *s.full.Load())
+			e.opts.Logger.Warn("weir refused a publish as full", "topic", name, "refused", r.count, "cause", s.full.Load().err)
 		}
 	}
 	e.inbox.poke() // Those behind it may fit.

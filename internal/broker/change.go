@@ -109,7 +109,7 @@ func (c *changer) step(ctx context.Context) error {
 
 // find takes one step of the scan. Only a search by key has to read the messages.
 func (c *changer) find(ctx context.Context, limit int) (*logpb.Change, error) {
-	change := &logpb.Change{Op: c.op}
+	change := &logpb.Change{Op: c.op, OnlyDead: c.states == statesOf(weirv1.State_STATE_DEAD)}
 	if len(c.key) > 0 {
 		l, err := c.list(ctx, c.scan, limit, false)
 		if err != nil {

@@ -68,7 +68,7 @@ var groups = sync.Pool{New: func() any { return new(group) }}
 // maxPooledBytes keeps one huge entry from holding its memory for ever.
 const maxPooledBytes = 4 * entryBytes
 
-// beginTerm proposes the empty entry whose commit makes the term's dispatcher.
+// beginTerm proposes the entry whose commit makes the term's dispatcher.
 func (e *engine) beginTerm(l *leadership) {
 	e.term, e.nextIndex, e.lastID = l.term, l.nextIndex, e.q.LastID()
 	for t := range e.q.Topics() {
@@ -77,13 +77,18 @@ func (e *engine) beginTerm(l *leadership) {
 		}
 	}
 	e.lastPublish = -linger
-	e.openEntry().Kind = commitlog.Empty
+	if e.crashed {
+		e.propose(&logpb.Control{Command: &logpb.Control_Crashed{Crashed: &logpb.Crashed{}}}, nil)
+	} else {
+		e.openEntry().Kind = commitlog.Empty
+	}
 	e.seal()
 }
 
 func (e *engine) beginDispatch() {
-	e.dispatcher = dispatch.New(e.q, e, e.firstTerm, e.crashed)
+	e.dispatcher = dispatch.New(e.q, e, e.firstTerm)
 	e.q.Observe(e.dispatcher)
+	e.crashed = false
 	e.readClock()
 	e.measureSpace()
 	for s := range e.streams {

@@ -1,41 +1,65 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/queue"
 )
 
+// shortage is why a publish does not fit.
+type shortage struct {
+	err   error
+	never bool // Waiting would not help.
+
+	// What it lacks: this much free disk, or else this much of the topic's caps.
+	topic     *queue.Topic
+	diskBytes int
+	need      load
+	settings  queue.TopicSettings
+}
+
+// persists reports whether a shortage is as it was, without reading the publish again.
+func (e *engine) persists(sh *shortage) bool {
+	t := sh.topic
+	switch {
+	case t != nil && t.Deleted:
+		return false
+	case sh.diskBytes > 0:
+		return !e.hasSpace(t, sh.diskBytes)
+	default:
+		all := e.pending[t].plus(sh.need, 1)
+		return t != nil && t.Settings == sh.settings && t.Over(all.messages, all.bytes)
+	}
+}
+
 // tryWrite writes a submission, or refuses it for good, or else returns why it must wait.
-func (e *engine) tryWrite(s *submission) (full error) {
+func (e *engine) tryWrite(s *submission) *shortage {
 	publishes := s.txn.Publishes
-	full, never := e.checkRoom(publishes)
-	if full != nil && s.txn.Divisible {
+	short := e.checkRoom(publishes)
+	if short != nil && s.txn.Divisible {
 		if part := e.fittingPart(publishes[0]); part[0].Count > 0 {
-			publishes, full, never = part, nil, false
+			publishes, short = part, nil
 		} else {
 			part[0] = leading(publishes[0], 1)
-			full, never = e.checkRoom(part)
+			short = cmp.Or(e.checkRoom(part), short)
 		}
 	}
 	switch {
-	case never:
-		s.answer(api.Result{Err: full})
-	case full == nil:
+	case short == nil:
 		e.write(s, publishes)
+	case short.never:
+		s.answer(api.Result{Err: short.err})
 	default:
-		return full
+		return short
 	}
 	return nil
 }
 
 // fittingPart is the most leading messages of p that there is room for.
 func (e *engine) fittingPart(p api.Publish) []api.Publish {
-	fits := func(n int) bool {
-		full, _ := e.checkRoom([]api.Publish{leading(p, n)})
-		return full == nil
-	}
+	fits := func(n int) bool { return e.checkRoom([]api.Publish{leading(p, n)}) == nil }
 	// Doubling first keeps the cost in step with what fits, not with what waits.
 	lo, step := 0, 1
 	for ; lo+step <= p.Count && fits(lo+step); step *= 2 {
@@ -57,20 +81,21 @@ func leading(p api.Publish, n int) api.Publish {
 	return api.Publish{Topics: p.Topics, Count: n, Records: p.Records[:len(p.Records)-len(rest)]}
 }
 
-// checkRoom says why publishes do not fit, and whether they never will.
-func (e *engine) checkRoom(publishes []api.Publish) (full error, never bool) {
+// checkRoom says why publishes do not fit, or returns nil.
+func (e *engine) checkRoom(publishes []api.Publish) *shortage {
 	var sums map[*queue.Topic]load
 	for i := range publishes {
 		p := &publishes[i]
 		for _, name := range p.Topics {
 			t := e.q.Topic(name)
-			if err := e.checkSpace(t, len(p.Records)); err != nil && e.fresh(t, p).messages > 0 {
-				return err, false
+			if !e.hasSpace(t, len(p.Records)) && e.fresh(t, p).messages > 0 {
+				return e.lackOfSpace(t, len(p.Records))
 			}
 			if t == nil || t.Settings.MaxMessages == 0 && t.Settings.MaxBytes == 0 {
 				continue
 			}
-			before := e.pending[t].plus(sums[t], 1)
+			earlier := sums[t]
+			before := e.pending[t].plus(earlier, 1)
 			if len(publishes) > 1 {
 				if sums == nil {
 					sums = map[*queue.Topic]load{}
@@ -78,16 +103,17 @@ func (e *engine) checkRoom(publishes []api.Publish) (full error, never bool) {
 				sums[t] = sums[t].plus(loadOf(p), 1)
 			}
 			if all := before.plus(loadOf(p), 1); t.Over(all.messages, all.bytes) {
-				if full, never = checkCaps(t, before, e.fresh(t, p)); full != nil {
-					return full, never
+				add := e.fresh(t, p)
+				if never, err := checkCaps(t, before, add); err != nil {
+					return &shortage{err: err, never: never, topic: t, need: earlier.plus(add, 1), settings: t.Settings}
 				}
 			}
 		}
 	}
-	return nil, false
+	return nil
 }
 
-func checkCaps(t *queue.Topic, pending, add load) (full error, never bool) {
+func checkCaps(t *queue.Topic, pending, add load) (never bool, full error) {
 	check := func(unit string, held, adding, limit int64) {
 		switch {
 		case limit == 0 || adding == 0 || never:
@@ -99,7 +125,7 @@ func checkCaps(t *queue.Topic, pending, add load) (full error, never bool) {
 	}
 	check("messages", t.Messages+pending.messages, add.messages, t.Settings.MaxMessages)
 	check("bytes", t.Bytes+pending.bytes, add.bytes, t.Settings.MaxBytes)
-	return full, never
+	return never, full
 }
 
 // fresh is a publish's load without its duplicates, which need no room.

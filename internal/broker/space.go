@@ -14,6 +14,7 @@ const spacePeriod = 200 * time.Millisecond
 // space keeps publishes from using up the disk.
 type space struct {
 	free      int64 // As last measured, less what has been admitted since.
+	volume    int64
 	spent     int64 // What has been admitted since.
 	measureAt int64 // An uptime.
 	// hog is the topic that holds most of the bytes, while the disk is nearly full.
@@ -34,7 +35,7 @@ func (e *engine) measureSpace() {
 	e.spent, e.measureAt = 0, e.after(spacePeriod)
 	// If the disk cannot be measured, writing to it will say why.
 	if s, err := e.opts.FS.Space(e.opts.Dir); err == nil {
-		e.free = e.reserve.adjust(s.Free) - int64(e.uncommitted)
+		e.volume, e.free = s.Total, e.reserve.adjust(s.Free)-int64(e.uncommitted)
 	}
 	e.hog, e.retainLimit = nil, e.opts.RetainBytes
 	short := e.shortBy()
@@ -42,13 +43,14 @@ func (e *engine) measureSpace() {
 		return
 	}
 	e.retainLimit = min(e.retainLimit, max(e.q.RetainedBytes()-short, 0))
-	var total int64
+	var total, most int64
 	for t := range e.q.Topics() {
-		if total += t.Bytes; e.hog == nil || t.Bytes > e.hog.Bytes {
-			e.hog = t
+		held := t.StoredBytes - t.RetainedBytes
+		if total += held; held > most {
+			e.hog, most = t, held
 		}
 	}
-	if e.hog != nil && (2*e.hog.Bytes <= total || e.hog.Bytes < e.opts.DiskFloor/4) {
+	if 2*most <= total || most < e.opts.DiskFloor/4 {
 		e.hog = nil
 	}
 }
@@ -58,20 +60,43 @@ func (e *engine) spend(bytes int) {
 	e.spent += int64(bytes)
 }
 
-// checkSpace says why the disk has no room for a publish. t is nil for a new topic.
-func (e *engine) checkSpace(t *queue.Topic, bytes int) error {
+// refreshSpace measures again if the last reading is old.
+func (e *engine) refreshSpace() {
 	if e.uptime() >= e.measureAt || e.spent >= e.opts.SegmentBytes/4 {
 		e.measureSpace()
 	}
-	floor, why := e.opts.DiskFloor, ""
+	// Forwards stop early, so that those already running do not take the publishes' room.
+	e.dispatcher.SetDiskFull(e.free < max(e.nearFloor(), e.reserve.bytes))
+}
+
+// floorFor is the free space that a publish must leave. t is nil for a new topic.
+func (e *engine) floorFor(t *queue.Topic) int64 {
+	floor := e.opts.DiskFloor
 	if t != nil && t == e.hog {
-		floor, why = e.nearFloor(), " from the topic that holds most of the bytes"
+		floor = e.nearFloor()
 	}
-	// Even with no floor, a checkpoint needs room to free anything.
-	if floor = max(floor, e.reserve.bytes); e.free-int64(bytes) >= floor {
-		return nil
+	return max(floor, e.reserve.bytes) // Even with no floor, a checkpoint needs room to free anything.
+}
+
+func (e *engine) hasSpace(t *queue.Topic, bytes int) bool {
+	if e.refreshSpace(); e.free-int64(bytes) >= e.floorFor(t) {
+		return true
 	}
 	e.admissionDue = min(e.admissionDue, e.measureAt)
-	return fmt.Errorf("%w: the disk of %s has %d bytes free, and weir keeps %d%s; consume or purge the backlog, or free some space",
-		api.ErrFull, e.opts.Dir, max(e.free, 0), floor, why)
+	return false
+}
+
+// lackOfSpace describes why a publish does not have space.
+func (e *engine) lackOfSpace(t *queue.Topic, bytes int) *shortage {
+	if room := e.volume - min(e.floorFor(nil), e.volume/2) - e.reserve.bytes; int64(bytes) > room {
+		return &shortage{never: true, err: fmt.Errorf("%w: %w: the publish is %d bytes, and all of %s has room for %d",
+			api.ErrTooLarge, api.ErrFull, bytes, e.opts.Dir, max(room, 0))}
+	}
+	why := ""
+	if t != nil && t == e.hog {
+		why = " from the topic that holds most of the bytes"
+	}
+	return &shortage{topic: t, diskBytes: bytes, err: fmt.Errorf(
+		"%w: the disk of %s has %d bytes free, and weir keeps %d%s; consume or purge the backlog, or free some space",
+		api.ErrFull, e.opts.Dir, max(e.free, 0), e.floorFor(t), why)}
 }

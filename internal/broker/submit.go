@@ -18,12 +18,12 @@ type submission struct {
 	done  func(api.Result)
 	stage atomic.Int32
 	// full is why it waits. It is set before the stage is stageWaiting.
-	full    atomic.Pointer[error]
+	full    atomic.Pointer[shortage]
 	unwatch func() bool
 
-	giveUpAt int64 // The uptime at which FullWait ends.
-	bookings []booking
-	result   api.Result
+	waitingSince int64 // An uptime.
+	bookings     []booking
+	result       api.Result
 }
 
 // The stages that a submission's caller can tell apart when its context ends.
@@ -130,7 +130,7 @@ func (s *submission) abandon(cause error, in *inbox) {
 		s.done(api.Result{Err: cause})
 	case stageWaiting:
 		in.tell(func(e *engine) { e.leaveLines(s, true) })
-		s.done(api.Result{Err: fmt.Errorf("%w: %w", *s.full.Load(), cause)})
+		s.done(api.Result{Err: fmt.Errorf("%w: %w", s.full.Load().err, cause)})
 	case stageWriting:
 		s.done(api.Result{Err: fmt.Errorf("%w: it was being written, and may be stored: %w", api.ErrOutcomeUnknown, cause)})
 	}
@@ -212,8 +212,9 @@ func filter[T any](all []T, keep func(*T) bool) []T {
 // conclude answers a submission whose entry has been applied.
 func (e *engine) conclude(s *submission, out *queue.Outcome) {
 	e.unbook(s)
-	for _, o := range out.Overfilled {
-		e.dispatcher.HoldBack(o)
+	for _, route := range out.Forwarded {
+		e.refreshSpace()
+		e.dispatcher.Forwarded(route)
 	}
 	if out.Err != nil {
 		s.answer(api.Result{Err: out.Err})

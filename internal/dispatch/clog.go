@@ -43,6 +43,7 @@ func (s *sub) relieveClog() {
 		c.slow = c.since != 0 && passed < 4*clogPeriod && s.handedOut-c.handedOut < clogFlow
 		c.since, c.handedOut = now, s.handedOut
 	}
+	s.bypassStuck()
 	if s.blocked == 0 || !s.park(func(ks *keyState) bool { return c.slow || ks.stalled }) {
 		s.wakeBy(c.since + clogPeriod)
 	}

@@ -46,14 +46,15 @@ type Consumer struct {
 	starting        int
 	fresh           []*item // Given to it in this pass.
 	assigned        rankHeap
+	hadRoom         int64 // An uptime.
 	heard           int64 // The uptime of its last word.
 
-	turn           int // Messages left before the next consumer's turn.
-	batch          uint64
-	batchRoom      int
-	deliveredBatch uint64
+	turn                  int // Messages left before the next consumer's turn.
+	batch                 uint64
+	batchRoom, batchBytes int
+	deliveredBatch        uint64
 
-	hungry, silent, retired, detached bool
+	hungry, stuck, silent, retired, detached bool
 }
 
 // Attach adds a consumer to a subscription.
@@ -146,6 +147,7 @@ func (c *Consumer) offer() {
 	if !c.hasRoom() {
 		return
 	}
+	c.hadRoom, c.stuck = c.sub.d.uptime(), false
 	if !c.hungry {
 		c.hungry, c.turn = true, 0
 		c.sub.hungry = append(c.sub.hungry, c)

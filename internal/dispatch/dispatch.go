@@ -27,12 +27,10 @@ const tokenTermShift = 44
 
 // Dispatcher hands out the messages of every subscription.
 type Dispatcher struct {
-	q        *queue.Queue
-	proposer Proposer
-	now      queue.Clocks
-	// After an unclean stop, messages up to this ID may have been running.
-	suspectUpTo uint64
-	firstTerm   uint64
+	q         *queue.Queue
+	proposer  Proposer
+	now       queue.Clocks
+	firstTerm uint64
 
 	subs    map[uint64]*sub
 	last    *sub // Most lookups are of the one just looked up.
@@ -47,6 +45,8 @@ type Dispatcher struct {
 	lookahead            int             // Over all subscriptions.
 	runningSuspect       map[uint64]bool // By process.
 	awaitingProcess      []*sub
+	diskFull             bool
+	expiring             []*sub // Those that may have messages with a TTL in flight.
 	urgent               bool
 	handout              Handout
 
@@ -56,17 +56,13 @@ type Dispatcher struct {
 }
 
 // New starts dispatching for the queue's current term. firstTerm is this
-// process's first, and crashed says that the process before it died.
-func New(q *queue.Queue, p Proposer, firstTerm uint64, crashed bool) *Dispatcher {
-	d := &Dispatcher{
+// process's first.
+func New(q *queue.Queue, p Proposer, firstTerm uint64) *Dispatcher {
+	return &Dispatcher{
 		q: q, proposer: p, firstTerm: firstTerm, now: q.Now(), lastToken: q.Term() << tokenTermShift,
 		subs: map[uint64]*sub{}, byTopic: map[*queue.Topic][]*sub{}, holding: map[*queue.Topic][]*sub{},
 		runningSuspect: map[uint64]bool{},
 	}
-	if crashed {
-		d.suspectUpTo = q.LastID()
-	}
-	return d
 }
 
 // SetNow tells the time, for all calls until the next.

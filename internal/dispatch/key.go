@@ -3,6 +3,7 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/queue"
 )
 
@@ -137,10 +138,14 @@ func (s *sub) runConsumer(ks *keyState, it *item) *Consumer {
 func (s *sub) addToBatch(c *Consumer, it *item) {
 	if c.batchRoom == 0 {
 		s.d.lastBatch++
-		c.batch, c.batchRoom = s.d.lastBatch, c.RunLength
+		c.batch, c.batchRoom, c.batchBytes = s.d.lastBatch, c.RunLength, 0
 	}
 	it.batch = c.batch
 	c.batchRoom--
+	// The consumer must not have to cut a batch, since the parts would run side by side.
+	if c.batchBytes += int(it.size); c.batchBytes >= api.MaxBatchBytes/2 {
+		c.batchRoom = 0
+	}
 	if it.key == 0 || c.batchRoom == 0 {
 		return
 	}

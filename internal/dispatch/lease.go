@@ -29,7 +29,10 @@ func (s *sub) beginLease(c *Consumer, it *item) {
 	c.bytes += int(it.size)
 	s.inFlight++
 	if it.expires != 0 {
-		s.expiring++
+		if s.expiring++; !s.listedExpiring {
+			s.listedExpiring = true
+			s.d.expiring = append(s.d.expiring, s)
+		}
 	}
 }
 
@@ -170,7 +173,7 @@ func (d *Dispatcher) current(l *api.Lease) (*sub, *item) {
 	if s == nil {
 		return nil, nil
 	}
-	if it := s.items.get(queue.Pos(l.Pos)); it != nil && it.state == leased && it.token == l.Token {
+	if it := s.items.get(queue.Pos(l.Pos)); it != nil && it.state == leased && it.token == l.Token && it.id == l.ID {
 		return s, it
 	}
 	return s, nil
@@ -197,10 +200,11 @@ func (d *Dispatcher) Extend(l *api.Lease, lease time.Duration) error {
 
 // Running lists the messages that are past their TTL but with a consumer.
 func (d *Dispatcher) Running() (all []*logpb.Running) {
-	for _, s := range d.subs {
-		if s.expiring == 0 {
-			continue
-		}
+	d.expiring = slices.DeleteFunc(d.expiring, func(s *sub) bool {
+		s.listedExpiring = s.expiring > 0
+		return !s.listedExpiring
+	})
+	for _, s := range d.expiring {
 		r := &logpb.Running{Subscription: s.Number}
 		for it := range s.items.all() {
 			if it.consumer != nil && it.expires != 0 && it.expires <= d.now[queue.Wall] {

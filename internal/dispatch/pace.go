@@ -36,10 +36,10 @@ func (p *pacer) take(now int64, rate float64) {
 	p.fraction -= float64(int64(p.fraction))
 }
 
-// HoldBack stops a subscription that forwarded into a full topic until that has
+// Forwarded stops a subscription that forwarded into a full topic until that has
 // room, unless the topic is itself waiting on this one, which would never end.
-func (d *Dispatcher) HoldBack(o queue.Overfill) {
-	if o.Source.Deleted || d.waitsOn(o.Target, o.Source.Topic, map[*queue.Topic]bool{}) {
+func (d *Dispatcher) Forwarded(o queue.Route) {
+	if o.Source.Deleted || !d.full(o.Target) || d.waitsOn(o.Target, o.Source.Topic, map[*queue.Topic]bool{}) {
 		return
 	}
 	if s := d.state(o.Source); !slices.Contains(s.heldBy, o.Target) {
@@ -47,6 +47,25 @@ func (d *Dispatcher) HoldBack(o queue.Overfill) {
 		d.holding[o.Target] = append(d.holding[o.Target], s)
 	}
 }
+
+// full reports whether forwards to a topic must stop. On a full disk they go on
+// whenever the topic has drained, since it may be their source that fills it.
+func (d *Dispatcher) full(t *queue.Topic) bool {
+	return !t.Deleted && (t.Over(1, 1) && !t.Settings.DropOldest || d.diskFull && t.Messages > 0)
+}
+
+// SetDiskFull says whether the free space is down to its floor.
+func (d *Dispatcher) SetDiskFull(full bool) {
+	if d.diskFull && !full {
+		for t := range d.holding {
+			d.TopicChanged(t)
+		}
+	}
+	d.diskFull = full
+}
+
+// AwaitsDisk reports whether a subscription may be held back for lack of free space.
+func (d *Dispatcher) AwaitsDisk() bool { return d.diskFull && len(d.holding) > 0 }
 
 func (d *Dispatcher) waitsOn(t, source *queue.Topic, seen map[*queue.Topic]bool) bool {
 	if t == source || seen[t] {
@@ -60,7 +79,7 @@ func (d *Dispatcher) waitsOn(t, source *queue.Topic, seen map[*queue.Topic]bool)
 
 func (s *sub) heldBack() bool {
 	s.heldBy = slices.DeleteFunc(s.heldBy, func(t *queue.Topic) bool {
-		free := t.Deleted || t.Settings.DropOldest || !t.Over(1, 1)
+		free := !s.d.full(t)
 		if free {
 			removeFrom(s.d.holding, t, s)
 		}

@@ -38,10 +38,13 @@ func (s *sub) rewind() {
 // maxQueuedWoken bounds the woken messages kept in memory. The rest are read back from the queue.
 const maxQueuedWoken = 4096
 
+// awaitingConsumers counts what is read ahead and waits for no key.
+func (s *sub) awaitingConsumers() int { return s.lookahead - s.blocked }
+
 func (s *sub) noteWoken(pos queue.Pos, rank queue.Rank) {
 	switch {
 	case !rank.Before(s.wokenFrom):
-	case len(s.consumers) > 0 && len(s.queue)+len(s.justWoken) < maxQueuedWoken:
+	case len(s.consumers) > 0 && len(s.queue)+len(s.justWoken)+s.awaitingConsumers() < maxQueuedWoken:
 		s.justWoken = append(s.justWoken, pos)
 	default:
 		s.wokenFrom = rank
@@ -72,6 +75,9 @@ func (s *sub) next(readOn bool) *item {
 		}
 		switch {
 		case s.wokenFrom != lastRank && !best.Before(s.wokenFrom):
+			if !readOn && s.awaitingConsumers() >= maxQueuedWoken {
+				return nil
+			}
 			s.loadWoken()
 		case top != nil && !readOn && s.unreadBefore(top):
 			return nil

@@ -8,7 +8,7 @@ func (s *sub) stickyConsumer(it *item) *Consumer {
 	var best *Consumer
 	var bestScore uint64
 	for _, c := range s.consumers {
-		if score := mix(cmp.Or(it.key, mix(it.id)) ^ c.hash); !c.silent && (best == nil || score > bestScore) {
+		if score := mix(cmp.Or(it.key, mix(it.id)) ^ c.hash); !c.silent && !c.stuck && (best == nil || score > bestScore) {
 			best, bestScore = c, score
 		}
 	}
@@ -44,6 +44,18 @@ func (s *sub) feedSticky() {
 	if s.sticky {
 		for _, c := range s.hungry {
 			s.feed(c)
+		}
+	}
+}
+
+// bypassStuck sends elsewhere the keys of consumers that have had no room for a
+// whole Lease. It is for when what waits for them holds up everyone else.
+func (s *sub) bypassStuck() {
+	for _, c := range s.consumers {
+		if len(c.assigned) > 0 && !c.hasRoom() && s.d.uptime()-c.hadRoom >= int64(s.lease) {
+			c.stuck = true
+			s.unassignAll()
+			return
 		}
 	}
 }

@@ -45,18 +45,16 @@ type sub struct {
 	sticky             bool
 	lastUsed           int64
 
-	changes [logpb.Change_OP_EXPIRE + 1][]uint64 // To propose, by operation.
-	timer   alarm
-	active  bool
+	changes                [logpb.Change_OP_EXPIRE + 1][]uint64 // To propose, by operation.
+	timer                  alarm
+	active, listedExpiring bool
 }
 
 func newSub(d *Dispatcher, qs *queue.Sub) *sub {
 	s := &sub{
 		Sub: qs, d: d, items: table{groups: map[queue.Pos]*group{}}, keys: map[uint64]*keyState{},
 		sweeping: qs.Sweeping(), lease: qs.Settings.Lease, sticky: qs.Settings.Sticky, lastUsed: d.uptime(),
-	}
-	if d.suspectUpTo != 0 {
-		s.careful = carefulHandOuts
+		careful: carefulHandOuts,
 	}
 	s.rewind()
 	return s

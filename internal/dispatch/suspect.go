@@ -13,7 +13,7 @@ func (s *sub) repeatSuspect(it *item) bool {
 
 // mustLog reports whether a hand-out goes in the log first, so that a crash can be laid at its door.
 func (s *sub) mustLog(it *item) bool {
-	if s.careful > 0 && it.id <= s.d.suspectUpTo {
+	if s.careful > 0 && it.id <= s.d.q.SuspectUpTo() {
 		s.careful--
 		return true
 	}

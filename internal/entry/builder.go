@@ -33,7 +33,7 @@ func (b *Builder) Txn(publishes []api.Publish, acks []api.Lease, settles []api.S
 	b.publishes(publishes)
 	for len(acks) > 0 {
 		n := 1
-		for n < len(acks) && acks[n].Pos == acks[0].Pos+uint64(n) && acks[n].Sub == acks[0].Sub {
+		for n < min(len(acks), api.MaxBatchMessages) && acks[n].Pos == acks[0].Pos+uint64(n) && acks[n].Sub == acks[0].Sub {
 			n++
 		}
 		b.w.Uint(acks[0].Sub)

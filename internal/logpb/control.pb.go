@@ -93,7 +93,7 @@ func (x Change_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Op.Descriptor instead.
 func (Change_Op) EnumDescriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{1, 0}
+	return file_control_proto_rawDescGZIP(), []int{2, 0}
 }
 
 // Control is any command in the log other than a publish or a settle. This file
@@ -108,6 +108,7 @@ type Control struct {
 	//	*Control_Seek
 	//	*Control_Change
 	//	*Control_Tick
+	//	*Control_Crashed
 	Command       isControl_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -204,6 +205,15 @@ func (x *Control) GetTick() *Tick {
 	return nil
 }
 
+func (x *Control) GetCrashed() *Crashed {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Crashed); ok {
+			return x.Crashed
+		}
+	}
+	return nil
+}
+
 type isControl_Command interface {
 	isControl_Command()
 }
@@ -232,6 +242,10 @@ type Control_Tick struct {
 	Tick *Tick `protobuf:"bytes,6,opt,name=tick,proto3,oneof"`
 }
 
+type Control_Crashed struct {
+	Crashed *Crashed `protobuf:"bytes,7,opt,name=crashed,proto3,oneof"`
+}
+
 func (*Control_SetTopic) isControl_Command() {}
 
 func (*Control_SetSubscription) isControl_Command() {}
@@ -244,6 +258,45 @@ func (*Control_Change) isControl_Command() {}
 
 func (*Control_Tick) isControl_Command() {}
 
+func (*Control_Crashed) isControl_Command() {}
+
+// Crashed says that the process before died, so that any message stored so far may have been running.
+type Crashed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Crashed) Reset() {
+	*x = Crashed{}
+	mi := &file_control_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Crashed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Crashed) ProtoMessage() {}
+
+func (x *Crashed) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Crashed.ProtoReflect.Descriptor instead.
+func (*Crashed) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{1}
+}
+
 // Change applies one operation to messages named by position.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -254,14 +307,16 @@ type Change struct {
 	// For OP_DAMAGED.
 	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	// For OP_START: a hand-out still open from a term before this one was cut short by a crash.
-	FirstTerm     uint64 `protobuf:"varint,5,opt,name=first_term,json=firstTerm,proto3" json:"first_term,omitempty"`
+	FirstTerm uint64 `protobuf:"varint,5,opt,name=first_term,json=firstTerm,proto3" json:"first_term,omitempty"`
+	// For OP_PURGE: leave those that are no longer dead letters.
+	OnlyDead      bool `protobuf:"varint,6,opt,name=only_dead,json=onlyDead,proto3" json:"only_dead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_control_proto_msgTypes[1]
+	mi := &file_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +328,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[1]
+	mi := &file_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +341,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{1}
+	return file_control_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Change) GetOp() Change_Op {
@@ -324,6 +379,13 @@ func (x *Change) GetFirstTerm() uint64 {
 	return 0
 }
 
+func (x *Change) GetOnlyDead() bool {
+	if x != nil {
+		return x.OnlyDead
+	}
+	return false
+}
+
 // Tick does a bounded amount of whatever is due.
 type Tick struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -337,7 +399,7 @@ type Tick struct {
 
 func (x *Tick) Reset() {
 	*x = Tick{}
-	mi := &file_control_proto_msgTypes[2]
+	mi := &file_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +411,7 @@ func (x *Tick) String() string {
 func (*Tick) ProtoMessage() {}
 
 func (x *Tick) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[2]
+	mi := &file_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +424,7 @@ func (x *Tick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tick.ProtoReflect.Descriptor instead.
 func (*Tick) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{2}
+	return file_control_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Tick) GetRetainBytes() int64 {
@@ -389,7 +451,7 @@ type Running struct {
 
 func (x *Running) Reset() {
 	*x = Running{}
-	mi := &file_control_proto_msgTypes[3]
+	mi := &file_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +463,7 @@ func (x *Running) String() string {
 func (*Running) ProtoMessage() {}
 
 func (x *Running) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[3]
+	mi := &file_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +476,7 @@ func (x *Running) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Running.ProtoReflect.Descriptor instead.
 func (*Running) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{3}
+	return file_control_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Running) GetSubscription() uint64 {
@@ -435,22 +497,25 @@ var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
 	"\n" +
-	"\rcontrol.proto\x12\bweir.log\x1a\x13weir/v1/admin.proto\"\xcb\x02\n" +
+	"\rcontrol.proto\x12\bweir.log\x1a\x13weir/v1/admin.proto\"\xfa\x02\n" +
 	"\aControl\x127\n" +
 	"\tset_topic\x18\x01 \x01(\v2\x18.weir.v1.SetTopicRequestH\x00R\bsetTopic\x12L\n" +
 	"\x10set_subscription\x18\x02 \x01(\v2\x1f.weir.v1.SetSubscriptionRequestH\x00R\x0fsetSubscription\x120\n" +
 	"\x06delete\x18\x03 \x01(\v2\x16.weir.v1.DeleteRequestH\x00R\x06delete\x12*\n" +
 	"\x04seek\x18\x04 \x01(\v2\x14.weir.v1.SeekRequestH\x00R\x04seek\x12*\n" +
 	"\x06change\x18\x05 \x01(\v2\x10.weir.log.ChangeH\x00R\x06change\x12$\n" +
-	"\x04tick\x18\x06 \x01(\v2\x0e.weir.log.TickH\x00R\x04tickB\t\n" +
-	"\acommand\"\xbc\x02\n" +
+	"\x04tick\x18\x06 \x01(\v2\x0e.weir.log.TickH\x00R\x04tick\x12-\n" +
+	"\acrashed\x18\a \x01(\v2\x11.weir.log.CrashedH\x00R\acrashedB\t\n" +
+	"\acommand\"\t\n" +
+	"\aCrashed\"\xd9\x02\n" +
 	"\x06Change\x12#\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x13.weir.log.Change.OpR\x02op\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\x04R\x06target\x12\x1c\n" +
 	"\tpositions\x18\x03 \x03(\x04R\tpositions\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x1d\n" +
 	"\n" +
-	"first_term\x18\x05 \x01(\x04R\tfirstTerm\"\xa1\x01\n" +
+	"first_term\x18\x05 \x01(\x04R\tfirstTerm\x12\x1b\n" +
+	"\tonly_dead\x18\x06 \x01(\bR\bonlyDead\"\xa1\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tOP_CANCEL\x10\x01\x12\f\n" +
@@ -485,32 +550,34 @@ func file_control_proto_rawDescGZIP() []byte {
 }
 
 var file_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_control_proto_goTypes = []any{
 	(Change_Op)(0),                    // 0: weir.log.Change.Op
 	(*Control)(nil),                   // 1: weir.log.Control
-	(*Change)(nil),                    // 2: weir.log.Change
-	(*Tick)(nil),                      // 3: weir.log.Tick
-	(*Running)(nil),                   // 4: weir.log.Running
-	(*v1.SetTopicRequest)(nil),        // 5: weir.v1.SetTopicRequest
-	(*v1.SetSubscriptionRequest)(nil), // 6: weir.v1.SetSubscriptionRequest
-	(*v1.DeleteRequest)(nil),          // 7: weir.v1.DeleteRequest
-	(*v1.SeekRequest)(nil),            // 8: weir.v1.SeekRequest
+	(*Crashed)(nil),                   // 2: weir.log.Crashed
+	(*Change)(nil),                    // 3: weir.log.Change
+	(*Tick)(nil),                      // 4: weir.log.Tick
+	(*Running)(nil),                   // 5: weir.log.Running
+	(*v1.SetTopicRequest)(nil),        // 6: weir.v1.SetTopicRequest
+	(*v1.SetSubscriptionRequest)(nil), // 7: weir.v1.SetSubscriptionRequest
+	(*v1.DeleteRequest)(nil),          // 8: weir.v1.DeleteRequest
+	(*v1.SeekRequest)(nil),            // 9: weir.v1.SeekRequest
 }
 var file_control_proto_depIdxs = []int32{
-	5, // 0: weir.log.Control.set_topic:type_name -> weir.v1.SetTopicRequest
-	6, // 1: weir.log.Control.set_subscription:type_name -> weir.v1.SetSubscriptionRequest
-	7, // 2: weir.log.Control.delete:type_name -> weir.v1.DeleteRequest
-	8, // 3: weir.log.Control.seek:type_name -> weir.v1.SeekRequest
-	2, // 4: weir.log.Control.change:type_name -> weir.log.Change
-	3, // 5: weir.log.Control.tick:type_name -> weir.log.Tick
-	0, // 6: weir.log.Change.op:type_name -> weir.log.Change.Op
-	4, // 7: weir.log.Tick.running:type_name -> weir.log.Running
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 0: weir.log.Control.set_topic:type_name -> weir.v1.SetTopicRequest
+	7, // 1: weir.log.Control.set_subscription:type_name -> weir.v1.SetSubscriptionRequest
+	8, // 2: weir.log.Control.delete:type_name -> weir.v1.DeleteRequest
+	9, // 3: weir.log.Control.seek:type_name -> weir.v1.SeekRequest
+	3, // 4: weir.log.Control.change:type_name -> weir.log.Change
+	4, // 5: weir.log.Control.tick:type_name -> weir.log.Tick
+	2, // 6: weir.log.Control.crashed:type_name -> weir.log.Crashed
+	0, // 7: weir.log.Change.op:type_name -> weir.log.Change.Op
+	5, // 8: weir.log.Tick.running:type_name -> weir.log.Running
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
@@ -525,6 +592,7 @@ func file_control_proto_init() {
 		(*Control_Seek)(nil),
 		(*Control_Change)(nil),
 		(*Control_Tick)(nil),
+		(*Control_Crashed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -532,7 +600,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,8 +14,8 @@ type Outcome struct {
 	Missed []Ref
 	// Refused lists the acks that became failures, because a forward was refused.
 	Refused []api.Refusal
-	// Overfilled lists the forwards that went past a cap.
-	Overfilled []Overfill
+	// Forwarded lists where forwards went, with some repeats.
+	Forwarded []Route
 	// Changed counts the messages that a Change acted on.
 	Changed int64
 	// Created lists the subscriptions that a Set made.
@@ -28,8 +28,8 @@ type Ref struct {
 	Pos Pos
 }
 
-// Overfill says that a subscription forwarded to a topic that is now past a cap.
-type Overfill struct {
+// Route says that a subscription forwarded to a topic.
+type Route struct {
 	Source *Sub
 	Target *Topic
 }

@@ -42,7 +42,7 @@ func runAudit(t testing.TB, q *Queue, held holds, latest int64) {
 			named += min(len(s.Name), 1)
 		}
 	}
-	a.require(retainedBytes == q.retainedBytes && named == q.namedSubs, "the totals are wrong")
+	a.require(retainedBytes == q.retainedBytes && named == len(q.subByName), "the totals are wrong")
 	a.require(maps.Equal(a.held, held), "%d payloads are held, and %d stored", len(held), len(a.held))
 	for key := range a.stored {
 		switch r := codec.NewReader([]byte(key[1:])); key[0] {
@@ -263,7 +263,7 @@ func (a *audit) metGates(s *Sub, pos Pos) bool {
 		return !waits
 	}
 	seqs := a.seqsOf(s.Topic, g.key)
-	return !g.repeat && seqs.missing(a.gapOf(s, g.key).skipped, g.seq) == 0
+	return !g.repeat && a.missing(s.Topic, g.key, &seqs, a.gapOf(s, g.key).skipped, g.seq) == 0
 }
 
 // gate checks that something will wake a parked message.
@@ -300,7 +300,7 @@ func (a *audit) gap(s *Sub, key []byte, waiting []*Parked, atRest bool) {
 	}
 	a.require(g.waiting == uint64(len(waiting)) && g.from <= lowest, "key %s has %+v, and %d wait from %d", key, g, len(waiting), lowest)
 	if atRest && first.Gate == GateSeq {
-		a.require(seqs.missing(g.skipped, lowest) != 0, "%+v waits for no number", first)
+		a.require(a.missing(s.Topic, []byte(key), &seqs, g.skipped, lowest) != 0, "%+v waits for no number", first)
 		due := first.Since + int64(s.Settings.GapTimeout)
 		a.require(s.Settings.GapTimeout < 0 || a.armed(timerGap, s.Number, 0, due), "%+v has no timer for its gap", first)
 	}

@@ -46,22 +46,26 @@ func (q *Queue) createSub(t *Topic, name string) *Sub {
 }
 
 func (q *Queue) addSub(t *Topic, number uint64, name string) *Sub {
-	s := &Sub{Number: number, Name: name, Topic: t, Settings: resolveSub(nil), track: newTrack(number)}
+	s := &Sub{Number: number, Topic: t, Settings: resolveSub(nil), track: newTrack(number)}
 	t.Subs = append(t.Subs, s)
 	q.subByNumber[number] = s
-	if name != "" {
-		q.namedSubs++
-	}
+	q.nameSub(s, name)
 	return s
+}
+
+type subName struct{ topic, name string }
+
+func (q *Queue) nameSub(s *Sub, name string) {
+	if s.Name = name; name != "" {
+		q.subByName[subName{s.Topic.Name, name}] = s
+	}
 }
 
 // forgetSub removes a subscription, though not yet from its topic's list. Its
 // timers stay, and do nothing when they fire.
 func (q *Queue) forgetSub(s *Sub) {
 	s.Deleted = true
-	if s.Name != "" {
-		q.namedSubs--
-	}
+	delete(q.subByName, subName{s.Topic.Name, s.Name})
 	delete(q.subByNumber, s.Number)
 	setBusy(&q.busySubs, s.Number, false)
 	q.store.Delete(*q.catalogKey(s.Number))

@@ -36,6 +36,9 @@ func (q *Queue) changeOne(c *logpb.Change, pos Pos) bool {
 		return false
 	}
 	if op == logpb.Change_OP_PURGE {
+		if c.GetOnlyDead() && !q.marksOf(&s.track, pos.Page()).dead.Has(pos.Slot()) {
+			return false
+		}
 		q.finishOne(s, pos, Removed)
 		return true
 	}

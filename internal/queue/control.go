@@ -32,6 +32,8 @@ func (q *Queue) control(c *logpb.Control, out *Outcome) error {
 		out.Changed = q.change(c.Change)
 	case *logpb.Control_Tick:
 		q.tick(c.Tick)
+	case *logpb.Control_Crashed:
+		q.suspectUpTo = q.lastID
 	default:
 		panic(Fault{fmt.Errorf("%w: the log has a command that this version of weir does not know", api.ErrCorrupt)})
 	}
@@ -48,39 +50,30 @@ func (q *Queue) FindTopic(name string) (*Topic, error) {
 
 // FindSub finds a subscription by name, with an error for the user.
 func (q *Queue) FindSub(topic, name string) (*Sub, error) {
-	if err := api.CheckName("subscription", name); err != nil {
-		return nil, err
-	}
-	t, err := q.FindTopic(topic)
-	if err != nil {
-		return nil, err
-	}
-	if s := t.Sub(name); s != nil {
+	if s := q.subByName[subName{topic, name}]; s != nil {
 		return s, nil
+	}
+	_, err := q.FindTopic(topic)
+	if err = cmp.Or(api.CheckName("subscription", name), err); err != nil {
+		return nil, err
 	}
 	return nil, fmt.Errorf("%w: topic %q has no subscription %q", api.ErrNotFound, topic, name)
 }
 
 // checkCreating refuses to make whichever of a topic and its subscriptions do not exist yet.
 func (q *Queue) checkCreating(topic string, subs ...string) error {
-	t := q.topics[topic]
-	if t == nil {
+	if q.topics[topic] == nil {
 		if err := q.checkNewTopic(topic, 1); err != nil {
 			return err
 		}
 	}
 	known := map[string]bool{}
-	if t != nil && len(subs) > 0 {
-		for _, s := range t.Subs {
-			known[s.Name] = true
-		}
-	}
-	total := q.namedSubs
+	total := len(q.subByName)
 	for _, name := range subs {
 		if err := api.CheckName("subscription", name); err != nil {
 			return err
 		}
-		if known[name] {
+		if known[name] || q.subByName[subName{topic, name}] != nil {
 			continue
 		}
 		known[name] = true
@@ -112,13 +105,8 @@ func (q *Queue) setTopic(req *weirv1.SetTopicRequest, out *Outcome) error {
 		q.logFinished(t)
 		q.forgetAged(t, new(stepBudget))
 	}
-	known := map[string]bool{}
-	for _, s := range t.Subs {
-		known[s.Name] = true
-	}
 	for _, name := range req.GetSubscriptions() {
-		if !known[name] {
-			known[name] = true
+		if q.subByName[subName{t.Name, name}] == nil {
 			q.subscribe(t, name, Point{}, out)
 		}
 	}
@@ -169,8 +157,8 @@ func (q *Queue) setSubscription(req *weirv1.SetSubscriptionRequest, out *Outcome
 func (q *Queue) subscribe(t *Topic, name string, start Point, out *Outcome) *Sub {
 	s, holdsAll := t.Subs[0], false
 	if s.Name == "" {
-		s.Name, holdsAll = name, t.Retained == 0 && !t.walking
-		q.namedSubs++
+		holdsAll = t.Retained == 0 && !t.walking
+		q.nameSub(s, name)
 		q.subChanged(s)
 	} else {
 		s = q.createSub(t, name)

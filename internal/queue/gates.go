@@ -58,12 +58,37 @@ func (q *Queue) checkAfter(topics [][]byte, f *api.Fields) error {
 				}
 				continue
 			}
-			if g := q.gatesAt(t, pos); f.Seq != 0 && g.seq > f.Seq && bytes.Equal(g.key, f.Key) {
-				return fmt.Errorf("%w: Seq %d cannot come After ID %d, which has Seq %d of the same key", api.ErrInvalid, f.Seq, id, g.seq)
+			if f.Seq == 0 {
+				continue
+			}
+			if later, found := q.needsLaterSeq(t, pos, f, new(maxAfterWalk)); found {
+				return fmt.Errorf("%w: Seq %d cannot come After ID %d, which waits for Seq %d of the same key", api.ErrInvalid, f.Seq, id, later)
 			}
 		}
 	}
 	return nil
+}
+
+// maxAfterWalk is how many messages are looked at for a circle of waiting.
+const maxAfterWalk = 64
+
+// needsLaterSeq looks for a higher number of f's key in a message and in those that it comes After.
+func (q *Queue) needsLaterSeq(t *Topic, pos Pos, f *api.Fields, budget *int) (seq uint64, found bool) {
+	g := q.gatesAt(t, pos)
+	if bytes.Equal(g.key, f.Key) && g.seq != 0 {
+		return g.seq, g.seq > f.Seq
+	}
+	for _, id := range g.after {
+		if *budget--; *budget < 0 {
+			break
+		}
+		if pos, stored := q.Locate(t, id); stored {
+			if seq, found = q.needsLaterSeq(t, pos, f, budget); found {
+				break
+			}
+		}
+	}
+	return seq, found
 }
 
 // joinGated parks a message that has just fallen due wherever it must wait.
@@ -97,7 +122,7 @@ func (q *Queue) meetGates(s *Sub, pos Pos, g *gateSet, arriving bool) {
 		return
 	}
 	if gap.waiting == 0 && len(g.after) == 0 && !s.restating() {
-		if seqs := q.seqsOf(s.Topic, g.key); seqs.lane == pos.Lane() && seqs.missing(gap.skipped, g.seq) == 0 {
+		if seqs := q.seqsOf(s.Topic, g.key); seqs.lane == pos.Lane() && q.missing(s.Topic, g.key, &seqs, gap.skipped, g.seq) == 0 {
 			return
 		}
 	}

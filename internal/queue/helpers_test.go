@@ -118,8 +118,8 @@ func describe(outcomes []Outcome) string {
 	var b strings.Builder
 	for _, out := range outcomes {
 		fmt.Fprintln(&b, out.Err, out.Duplicates, out.Missed, out.Refused, out.Changed)
-		for _, o := range out.Overfilled {
-			fmt.Fprintln(&b, "overfilled", o.Source.Number, o.Target.Number)
+		for _, o := range out.Forwarded {
+			fmt.Fprintln(&b, "forwarded", o.Source.Number, o.Target.Number)
 		}
 		for _, s := range out.Created {
 			fmt.Fprintln(&b, "created", s.Number)

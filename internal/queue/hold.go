@@ -21,11 +21,14 @@ func (q *Queue) reconcile(t *Topic, n PageNo, which Bits) {
 	old := q.marksOf(&t.track, n)
 	which = which.and(old.held)
 	closed, finished := which, which
-	for _, s := range t.Subs {
-		m := q.marksOf(&s.track, n)
+	for range t.Subs {
+		// Whichever lagged last time is the likeliest to settle the matter at once.
+		t.laggard %= len(t.Subs)
+		m := q.marksOf(&t.Subs[t.laggard].track, n)
 		if closed, finished = closed.without(m.open()), finished.without(m.held); closed.Empty() {
 			break
 		}
+		t.laggard++
 	}
 	m := marks{old.held, old.aside.without(which).or(finished), old.dead.without(which).or(closed)}
 	if m == old {
@@ -86,6 +89,7 @@ func (q *Queue) drop(t *Topic, n PageNo, which Bits) {
 	for i := range which.All() {
 		slot := &slots[i]
 		q.payloads.Release(slot.ID, slot.Size)
+		t.StoredBytes -= slot.diskBytes()
 		t.lastGoneID = max(t.lastGoneID, slot.ID)
 		if slot.gated {
 			q.store.Delete(*q.row(t.Number, tableGates, slot.ID))

@@ -61,8 +61,9 @@ func (q *Queue) PassGaps(t *Topic, spill func()) {
 			from = append(bytes.Clone(*q.namedRow(t.Number, tableSeqs, keys[batch-1])), 0)
 		}
 		for _, key := range keys {
-			if s := q.seqsOf(t, key); len(s.holes) > 0 {
-				s.holes = nil
+			if s := q.seqsOf(t, key); s.holes > 0 {
+				q.deletePrefix(*q.namedRow(t.Number, tableHoles, key))
+				s.holes, s.whole = 0, s.last
 				q.putSeqs(t, key, &s)
 				for _, sub := range t.Subs {
 					q.advanceSeq(sub, key)

@@ -111,6 +111,7 @@ func (q *Queue) publishTo(t *Topic, p *entry.Publish, baseID uint64, duplicates 
 		t.Published++
 		t.Messages++
 		t.Bytes += slot.capBytes()
+		t.StoredBytes += slot.diskBytes()
 		t.lastID = slot.ID
 		q.payloads.Hold(slot.ID, slot.Size)
 		if slot.Due != 0 {

@@ -31,7 +31,7 @@ type Queue struct {
 	topics          map[string]*Topic
 	topicByNumber   map[uint64]*Topic // Includes those still being deleted.
 	subByNumber     map[uint64]*Sub
-	namedSubs       int
+	subByName       map[subName]*Sub // Leaves out those with none.
 	retainedBytes   int64
 	settingsChanges uint64
 	// Those with unfinished background work, by number.
@@ -57,6 +57,7 @@ type Queue struct {
 type meta struct {
 	term, index uint64
 	lastID      uint64
+	suspectUpTo uint64
 	lastNumber  uint64 // Of topics and subscriptions, which share one series.
 	now         Clocks
 	timerHead   Clocks // No timer is due before these.
@@ -110,6 +111,7 @@ func Open(store Store, payloads Payloads) *Queue {
 		topics:        map[string]*Topic{},
 		topicByNumber: map[uint64]*Topic{},
 		subByNumber:   map[uint64]*Sub{},
+		subByName:     map[subName]*Sub{},
 	}
 	q.pages.init(q.pageCacheSlots(), q.writePage)
 	q.marks.init(marksCacheRecords, q.writeMarks)
@@ -155,6 +157,9 @@ func (q *Queue) Index() uint64 { return q.index }
 // LastID is an ID that no message so far is above, and all to come are.
 func (q *Queue) LastID() uint64 { return q.lastID }
 
+// SuspectUpTo is the last ID that may have been running in a crash.
+func (q *Queue) SuspectUpTo() uint64 { return q.suspectUpTo }
+
 // Now is what the clocks read at the last entry.
 func (q *Queue) Now() Clocks { return q.now }
 
@@ -162,7 +167,7 @@ func (q *Queue) Now() Clocks { return q.now }
 func (q *Queue) RetainedBytes() int64 { return q.retainedBytes }
 
 func (m *meta) counters() []*uint64 {
-	return []*uint64{&m.term, &m.index, &m.lastID, &m.lastNumber, &m.delayCount}
+	return []*uint64{&m.term, &m.index, &m.lastID, &m.lastNumber, &m.delayCount, &m.suspectUpTo}
 }
 
 func (m *meta) times() []*int64 {

@@ -201,7 +201,7 @@ func TestLongWorkInterleaves(t *testing.T) {
 	plain := func(int) api.Message { return api.Message{} }
 	gapped := func(i int) api.Message { return api.Message{Key: "long", Seq: uint64(i + 2)} }
 	first := func(w *twins) (*Sub, []uint64) {
-		return w.restless.Topic("a").Sub("s"), []uint64{uint64(laneOf(0).Start())}
+		return w.restless.subByName[subName{"a", "s"}], []uint64{uint64(laneOf(0).Start())}
 	}
 	for name, begin := range map[string]func(w *twins){
 		"a seek over parked messages": func(w *twins) {

@@ -1,14 +1,8 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/weirmq/weir/internal/codec"
 )
-
-// maxHoles bounds the ranges of missing numbers that one key remembers. Past it,
-// the lowest counts as passed, and a message that then fills it is a stale dead letter.
-const maxHoles = 4096
 
 // seqs is what a topic knows of one key's numbers. A number that has arrived
 // counts as passed in every subscription where it is not waiting. That covers
@@ -16,7 +10,8 @@ const maxHoles = 4096
 type seqs struct {
 	last    uint64 // The highest that has arrived.
 	delayed uint64 // The highest that was published with a delay.
-	holes   []hole // The numbers below last that have not, in order.
+	holes   uint64 // Rows of tableHoles: the numbers below last that have not arrived.
+	whole   uint64 // Every number up to this has.
 	// While any of the key's messages is open, the next ones join in the lowest
 	// priority among them. Otherwise priority could undo the producer's order.
 	open int64
@@ -43,33 +38,41 @@ func (q *Queue) seqsOf(t *Topic, key []byte) (s seqs) {
 	if !ok {
 		return s
 	}
-	s = seqs{last: r.Uint(), delayed: r.Uint(), open: r.Int(), lane: Lane(r.Byte())}
-	for r.Len() > 0 {
-		s.holes = append(s.holes, hole{r.Uint(), r.Uint()})
-	}
+	s = seqs{last: r.Uint(), delayed: r.Uint(), holes: r.Uint(), whole: r.Uint(), open: r.Int(), lane: Lane(r.Byte())}
 	mustDecode(&r, "a key's numbers")
 	return s
 }
 
 func (q *Queue) putSeqs(t *Topic, key []byte, s *seqs) {
 	w := q.value()
-	w.Uint(s.last)
-	w.Uint(s.delayed)
+	writeUints(w, &s.last, &s.delayed, &s.holes, &s.whole)
 	w.Int(s.open)
 	w.Byte(byte(s.lane))
-	for _, h := range s.holes {
-		w.Uint(h.first)
-		w.Uint(h.last)
-	}
 	q.store.Set(*q.namedRow(t.Number, tableSeqs, key), *w)
 }
 
+func (q *Queue) holeRow(t *Topic, key []byte, last uint64) *codec.Writer {
+	k := q.namedRow(t.Number, tableHoles, key)
+	k.Fixed(last)
+	return k
+}
+
+// holeFrom returns the first hole that ends at or after a number.
+func (q *Queue) holeFrom(t *Topic, key []byte, s *seqs, from uint64) (h hole, ok bool) {
+	if s.holes > 0 {
+		row := q.holeRow(t, key, max(from, s.whole+1))
+		q.scan(row, len(*row)-8, func(key, value *codec.Reader) bool {
+			h, ok = hole{value.Uint(), key.Fixed()}, true
+			return false
+		})
+	}
+	return h, ok
+}
+
 // missing returns the lowest number between two others that has not arrived, or 0.
-func (s *seqs) missing(above, below uint64) uint64 {
-	for _, h := range s.holes {
-		if n := max(h.first, above+1); n <= h.last && n < below {
-			return n
-		}
+func (q *Queue) missing(t *Topic, key []byte, s *seqs, above, below uint64) uint64 {
+	if h, ok := q.holeFrom(t, key, s, above+1); ok && max(h.first, above+1) < below {
+		return max(h.first, above+1)
 	}
 	return 0
 }
@@ -77,21 +80,26 @@ func (s *seqs) missing(above, below uint64) uint64 {
 // arrive records a number, and reports whether it is new.
 func (q *Queue) arrive(t *Topic, g *gateSet) bool {
 	s, n := q.seqsOf(t, g.key), g.seq
-	if n > s.last {
-		if n > s.last+1 {
-			s.holes = append(s.holes, hole{s.last + 1, n - 1})
-		}
-		s.last = n
-	} else {
-		i := slices.IndexFunc(s.holes, func(h hole) bool { return h.first <= n && n <= h.last })
-		if i < 0 {
+	h := hole{s.last + 1, n}
+	if n <= s.last {
+		var ok bool
+		if h, ok = q.holeFrom(t, g.key, &s, n); !ok || n < h.first {
 			return false
 		}
-		parts := []hole{{s.holes[i].first, n - 1}, {n + 1, s.holes[i].last}}
-		s.holes = slices.Replace(s.holes, i, i+1, slices.DeleteFunc(parts, func(h hole) bool { return h.first > h.last })...)
+		q.store.Delete(*q.holeRow(t, g.key, h.last))
+		s.holes--
 	}
-	if len(s.holes) > maxHoles {
-		s.holes = s.holes[1:]
+	for _, part := range [...]hole{{h.first, n - 1}, {n + 1, h.last}} {
+		if part.first <= part.last {
+			q.setUints(q.holeRow(t, g.key, part.last), part.first)
+			s.holes++
+		}
+	}
+	if s.last = max(s.last, n); n == s.whole+1 {
+		s.whole = s.last
+		if next, ok := q.holeFrom(t, g.key, &seqs{holes: s.holes}, n+1); ok {
+			s.whole = next.first - 1
+		}
 	}
 	q.putSeqs(t, g.key, &s)
 	return true
@@ -205,7 +213,7 @@ func (q *Queue) advanceSeqWithin(s *Sub, key []byte, budget *int) {
 			return
 		}
 		g, seqs := q.gatesAt(s.Topic, x.Pos), q.seqsOf(s.Topic, key)
-		if seqs.missing(gap.skipped, g.seq) != 0 {
+		if q.missing(s.Topic, key, &seqs, gap.skipped, g.seq) != 0 {
 			if s.Settings.GapTimeout < 0 {
 				return
 			}
@@ -247,7 +255,7 @@ func (q *Queue) firstInGap(s *Sub, key []byte, g *gap) (x *Parked) {
 func (q *Queue) AwaitedSeq(s *Sub, pos Pos) uint64 {
 	g := q.gatesAt(s.Topic, pos)
 	seqs := q.seqsOf(s.Topic, g.key)
-	if n := seqs.missing(q.gapOf(s, g.key).skipped, g.seq); n != 0 {
+	if n := q.missing(s.Topic, g.key, &seqs, q.gapOf(s, g.key).skipped, g.seq); n != 0 {
 		return n
 	}
 	return g.seq - 1

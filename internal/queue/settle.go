@@ -92,8 +92,8 @@ func (q *Queue) settle(st *entry.Settle, out *Outcome) {
 	for i := range st.Forwards {
 		q.publish(&st.Forwards[i], 0, nil)
 		for _, name := range st.Forwards[i].Topics {
-			if t := q.topics[string(name)]; t.Over(1, 1) && !t.Settings.DropOldest {
-				out.Overfilled = append(out.Overfilled, Overfill{s, t})
+			if r, n := (Route{s, q.topics[string(name)]}), len(out.Forwarded); n == 0 || out.Forwarded[n-1] != r {
+				out.Forwarded = append(out.Forwarded, r)
 			}
 		}
 	}

@@ -37,6 +37,7 @@ const (
 	tableDedup    = 'd' // DedupID → ID, when it was stored
 	tableFinished = 'f' // serial → when, and which messages every subscription had finished
 	tableGates    = 'g' // ID → Key, Seq, After
+	tableHoles    = 'h' // Key, last → first of a stretch of numbers that have not arrived
 	tableIDs      = 'i' // lane, due, first ID → page
 	tablePages    = 'p' // page → slots
 	tableSeqs     = 'q' // Key → which numbers have arrived

@@ -18,8 +18,9 @@ type Topic struct {
 	Messages, Bytes         int64 // What counts against the caps.
 	Delayed                 int64
 	Retained, RetainedBytes int64
+	StoredBytes             int64 // Of all that is kept, dead letters and retained messages included.
 	Published               int64
-	Dropped                 int64 // Unfinished, to make room or on expiry.
+	Dropped                 int64 // To make room; or on expiry, once for each subscription.
 
 	given *weirv1.TopicSettings // Only what was set.
 	tails [Lanes]Pos            // The next position of each lane.
@@ -35,6 +36,7 @@ type Topic struct {
 	walking    bool
 	walkCursor PageNo
 
+	laggard        int        // An index in Subs. A hint, not stored.
 	finished       []pageBits // In the entry being applied.
 	dirty, touched bool
 }
@@ -61,16 +63,6 @@ func (t *Topic) Tails() *[Lanes]Pos { return &t.tails }
 // LostOlder reports whether any of the topic's messages is no longer stored.
 func (t *Topic) LostOlder() bool { return t.lastGoneID != 0 }
 
-// Sub finds a subscription by name.
-func (t *Topic) Sub(name string) *Sub {
-	for _, s := range t.Subs {
-		if s.Name == name {
-			return s
-		}
-	}
-	return nil
-}
-
 // Over reports whether the topic would be past a cap with this much more.
 func (t *Topic) Over(messages, bytes int64) bool {
 	s := &t.Settings
@@ -93,7 +85,7 @@ func (q *Queue) topicChanged(t *Topic) {
 }
 
 func (t *Topic) counts() []*int64 {
-	fields := []*int64{&t.Messages, &t.Bytes, &t.Delayed, &t.Retained, &t.RetainedBytes, &t.Published, &t.Dropped, &t.joined}
+	fields := []*int64{&t.Messages, &t.Bytes, &t.Delayed, &t.Retained, &t.RetainedBytes, &t.Published, &t.Dropped, &t.joined, &t.StoredBytes}
 	for l := range t.tailExpiry {
 		fields = append(fields, &t.tailExpiry[l])
 	}
