@@ -25,7 +25,8 @@ type engine struct {
 	pipeline
 	admission
 	housekeeping
-	meters meters
+	meters    meters
+	gathering gathering
 
 	mail    mail
 	backlog []request // Taken from the inbox, and not yet handled.
@@ -91,7 +92,7 @@ func (e *engine) run() error {
 
 // turn waits for something to happen, and does all that follows from it.
 func (e *engine) turn() error {
-	<-e.inbox.wake
+	e.gathering.sleep(e.inbox.wake)
 	m := &e.mail
 	e.inbox.take(m)
 	e.readClock()
@@ -129,6 +130,9 @@ func (e *engine) turn() error {
 func (e *engine) handleRequests() {
 	for i := range e.backlog {
 		if r := e.backlog[i]; r.submission != nil {
+			if !r.submission.lazy {
+				e.gathering.came()
+			}
 			e.submit(r.submission)
 		} else {
 			r.call.run(e)

@@ -165,14 +165,14 @@ func (e *engine) flushPipeline() {
 		e.openEntry().urgent = true
 	}
 	g := e.open
-	if g == nil {
+	if g == nil || len(e.proposed) > 0 {
+		e.gathering.yielding = false
 		return
 	}
 	g.urgent = e.dispatcher.TakeUrgent() || g.urgent
-	if len(e.proposed) > 0 || e.lingerUntil(g) > e.uptime() {
-		return
+	if !e.gathering.wait(e.uptime()) && e.lingerUntil(g) <= e.uptime() {
+		e.seal()
 	}
-	e.seal()
 }
 
 func (e *engine) lingerUntil(g *group) int64 {
@@ -232,7 +232,7 @@ func (e *engine) seal() {
 		e.idHorizon = e.lastID + idLead
 	}
 	g.Buf = e.builder.Seal(e.now[queue.Wall], e.uptime(), rand.Uint64())
-	e.open = nil
+	e.open, e.gathering.expected = nil, 0
 	e.nextIndex++
 	e.uncommitted += len(g.Buf)
 	e.proposed = append(e.proposed, g)

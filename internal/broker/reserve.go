@@ -19,7 +19,9 @@ type reserve struct {
 func newReserve(opts *Options, volume int64) *reserve {
 	r := &reserve{fs: opts.FS, path: filepath.Join(opts.Dir, "reserve"), bytes: min(volume/32, 32<<20)}
 	info, err := r.fs.Stat(r.path)
-	r.held = err == nil && info.Size >= r.bytes
+	if r.held = err == nil && info.Size >= r.bytes; err == nil && !r.held {
+		r.release() // A power cut left it short.
+	}
 	return r
 }
 

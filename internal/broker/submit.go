@@ -16,6 +16,7 @@ import (
 type submission struct {
 	txn   *api.Txn
 	done  func(api.Result)
+	lazy  bool
 	stage atomic.Int32
 	// full is why it waits. It is set before the stage is stageWaiting.
 	full    atomic.Pointer[shortage]
@@ -44,7 +45,7 @@ func (b *Broker) Submit(ctx context.Context, txn *api.Txn, done func(api.Result)
 		done(api.Result{Err: err})
 		return
 	}
-	s := &submission{txn: txn, done: done}
+	s := &submission{txn: txn, done: done, lazy: txn.Lazy}
 	if ctx.Done() != nil {
 		s.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx.Err(), &b.inbox) })
 	}
@@ -161,7 +162,7 @@ func (e *engine) write(s *submission, publishes []api.Publish) {
 	s.result.FirstID = e.builder.NextID()
 	e.builder.Txn(publishes, acks, settles)
 	g.settles += len(acks) + len(settles)
-	e.added(waiter{submission: s}, !s.txn.Lazy, async)
+	e.added(waiter{submission: s}, !s.lazy, async)
 	if e.builder.Len() >= entryBytes || g.settles >= entryBytes/16 {
 		e.seal()
 	}
@@ -211,7 +212,9 @@ func filter[T any](all []T, keep func(*T) bool) []T {
 
 // conclude answers a submission whose entry has been applied.
 func (e *engine) conclude(s *submission, out *queue.Outcome) {
-	e.unbook(s)
+	if e.unbook(s); !s.lazy {
+		e.gathering.answered()
+	}
 	for _, route := range out.Forwarded {
 		e.refreshSpace()
 		e.dispatcher.Forwarded(route)

@@ -188,6 +188,8 @@ func TestOpenFinishesRemoveAndSparesOtherFiles(t *testing.T) {
 func TestSyncedFrameCostsOneWriteAndOneSync(t *testing.T) {
 	mem := disk.NewMem(roomyDisk)
 	l := openFrom(t, mem, Options{}, Position{})
+	l.write(t, 256)
+	check(t, l.Sync()) // The first also primes the blocks ahead.
 	var calls []disk.Kind
 	mem.SetHook(func(op disk.Op) error {
 		calls = append(calls, op.Kind)

@@ -107,6 +107,7 @@ type segmentWriter struct {
 	size   int64 // Bytes allocated.
 	end    int64 // Where the next frame goes.
 	synced int64
+	primed int64 // The blocks up to here have been written to.
 }
 
 func (w *segmentWriter) append(f *Frame) error {
@@ -123,11 +124,33 @@ func (w *segmentWriter) sync() error {
 	if w.synced == w.end {
 		return nil
 	}
+	if err := w.prime(); err != nil {
+		return err
+	}
 	if err := w.file.Sync(); err != nil {
 		return err
 	}
 	w.synced = w.end
 	return nil
+}
+
+// Syncs of under primeBelow bytes are primed for, this much at a time.
+const primeBelow, minPrime, maxPrime = 48 << 10, 64 << 10, 512 << 10
+
+var primer [maxPrime]byte
+
+// prime writes zeros ahead of small syncs. The first sync of a preallocated block
+// must also record that it is in use, which doubles its time; this way many blocks
+// share that cost. Large syncs do not notice it, and would pay for every byte twice.
+func (w *segmentWriter) prime() error {
+	pending, from := w.end-w.synced, max(w.primed, w.end)
+	n := min(max(32*pending, minPrime), maxPrime, w.size/16, w.size-from)
+	if pending >= primeBelow || w.end+pending <= w.primed || n <= 0 {
+		return nil
+	}
+	w.primed = from + n
+	_, err := w.file.WriteAt(primer[:n], from)
+	return err
 }
 
 // distrustCache makes later reads of file show only what is durable. A sync
