@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/logpb"
+	"github.com/weirmq/weir/internal/queue"
 )
 
 const (
@@ -12,40 +13,56 @@ const (
 	subLookahead, crowdedLookahead, totalLookahead = 32 << 10, 1 << 10, 128 << 10
 	// parkBatch is the most messages parked by one entry.
 	parkBatch = 2048
-	// A full look-ahead that moves this many messages in this time is left alone:
-	// parking them would be no quicker than waiting.
-	clogFlow, clogPeriod = 2048, int64(50 * time.Millisecond)
+	// A subscription that hands out this many messages in this time is flowing.
+	// Parking would be no quicker than waiting, and reading far ahead would only
+	// scatter its work, so then it reads at most a quarter of what is in flight, or this much.
+	clogFlow, clogPeriod, flowingLookahead = 2048, int64(50 * time.Millisecond), 1 << 10
 )
 
-// clog is the state of relieving a full look-ahead.
+// clog is the state of a look-ahead that may be full.
 type clog struct {
-	parking   int // Items whose parking is on its way through the log.
-	since     int64
-	handedOut int64 // As of since.
-	slow      bool
+	parking int        // Items whose parking is on its way through the log.
+	stalled bool       // Some key may have items that wait for a parked message.
+	lane    queue.Lane // Of the last item that had to wait. Higher priorities are always read.
+
+	// The current period.
+	since, handedOut int64
+	full             bool
+	// The period before.
+	flowing, stuck bool
 }
 
-func (s *sub) lookaheadLimit() int {
-	if s.d.lookahead >= totalLookahead {
-		return crowdedLookahead
+func (s *sub) measureFlow() {
+	c, now := &s.clog, s.d.uptime()
+	if passed := now - c.since; passed >= clogPeriod {
+		recent := passed < 4*clogPeriod
+		flowing := recent && s.handedOut-c.handedOut >= clogFlow
+		c.stuck = recent && c.full && !flowing && !c.flowing
+		c.since, c.handedOut, c.full, c.flowing = now, s.handedOut, false, flowing
 	}
-	return subLookahead
+}
+
+func (s *sub) clogged() bool {
+	switch {
+	case s.clog.flowing && s.blocked > max(s.inFlight/4, flowingLookahead):
+		return true
+	case s.d.lookahead >= totalLookahead:
+		return s.lookahead >= crowdedLookahead
+	default:
+		return s.lookahead >= subLookahead
+	}
 }
 
 // relieveClog parks messages that wait for their keys, so that those behind them can be reached.
 func (s *sub) relieveClog() {
-	c, now := &s.clog, s.d.uptime()
-	if c.parking > 0 {
+	c := &s.clog
+	if c.full = true; c.parking > 0 {
 		return
 	}
-	if passed := now - c.since; passed >= clogPeriod {
-		// A period that began long ago was not spent clogged.
-		c.slow = c.since != 0 && passed < 4*clogPeriod && s.handedOut-c.handedOut < clogFlow
-		c.since, c.handedOut = now, s.handedOut
-	}
+	s.wakeBy(c.since + clogPeriod)
 	s.bypassStuck()
-	if s.blocked == 0 || !s.park(func(ks *keyState) bool { return c.slow || ks.stalled }) {
-		s.wakeBy(c.since + clogPeriod)
+	if s.blocked > 0 && (c.stuck || c.stalled) {
+		c.stalled = s.park(func(ks *keyState) bool { return c.stuck || ks.stalled })
 	}
 }
 

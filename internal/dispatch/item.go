@@ -167,7 +167,9 @@ func (d *Dispatcher) free(it *item) {
 func (s *sub) setState(it *item, state itemState) {
 	s.countState(it.state, -1)
 	s.countState(state, +1)
-	it.state = state
+	if it.state = state; state >= blocked && state <= suspect {
+		s.clog.lane = it.rank.At.Lane()
+	}
 }
 
 func (s *sub) countState(state itemState, n int) {

@@ -86,6 +86,7 @@ func (s *sub) block(ks *keyState, it *item) {
 		}
 	}
 	s.setState(it, blocked)
+	s.clog.stalled = s.clog.stalled || ks.stalled
 	rank, at := it.lineRank(), len(ks.waiting)
 	if at > 0 && rank.Before(ks.waiting[at-1].lineRank()) {
 		at, _ = slices.BinarySearchFunc(ks.waiting, rank, func(o *item, r queue.Rank) int { return o.lineRank().Compare(r) })

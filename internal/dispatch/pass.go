@@ -30,12 +30,13 @@ func (s *sub) pass() {
 }
 
 func (s *sub) handOutAll() {
+	s.measureFlow()
 	for steps := 0; s.mayHandOut(); steps++ {
 		if steps == passSteps {
 			s.wakeBy(s.d.uptime() + 1)
 			return
 		}
-		clogged := s.lookahead >= s.lookaheadLimit()
+		clogged := s.clogged()
 		it := s.next(!clogged)
 		if it == nil {
 			if clogged {

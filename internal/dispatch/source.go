@@ -60,11 +60,12 @@ func (s *sub) beginPass() {
 	s.justWoken = s.justWoken[:0]
 }
 
-// next takes the item whose turn it is, or nil. Unless readOn, it picks up no plain message.
+// next takes the item whose turn it is, or nil. Unless readOn, it picks up
+// only those plain messages that have a higher priority than what is waiting.
 func (s *sub) next(readOn bool) *item {
 	for {
 		best := lastRank
-		if readOn && (!s.bits.Empty() || s.nextPage()) {
+		if (!s.bits.Empty() || s.nextPage()) && (readOn || s.lane < s.clog.lane) {
 			best = s.page.Pos(s.bits.First()).Rank()
 		}
 		top := s.queue.peek(s.d)
@@ -102,7 +103,7 @@ func (s *sub) unreadBefore(it *item) bool {
 	if it.key == 0 || it.rank.At <= s.cursors[it.rank.At.Lane()] || it.parked != nil && it.parked.Begun {
 		return false
 	}
-	return (!s.bits.Empty() || s.nextPage()) && s.page.Pos(s.bits.First()).Rank().Before(it.rank)
+	return !s.bits.Empty() && s.page.Pos(s.bits.First()).Rank().Before(it.rank)
 }
 
 func (s *sub) nextPage() bool {

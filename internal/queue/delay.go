@@ -10,6 +10,7 @@ import (
 const (
 	delayBufferSlots = 32 << 10
 	delayChunkSlots  = 256
+	fallCost         = 8 // To let one message fall due, and to hand it out.
 )
 
 // delayed is a message waiting to fall due. It carries its whole slot, because
@@ -24,6 +25,7 @@ type delayed struct {
 type delayBuffer struct {
 	waiting  []delayed // The last of meta.delayCount.
 	earliest int64
+	ready    []delayed // Only its memory is kept.
 }
 
 func (q *Queue) delay(t *Topic, lane Lane, slot *Slot, expect int) {
@@ -110,8 +112,9 @@ func (q *Queue) releaseDelayed(budget *int) {
 		end    int
 	}
 	var chunks []chunk
-	var ready []delayed
-	limit, next := *budget/slotCost, int64(Never)
+	ready := q.delays.ready[:0]
+	defer func() { q.delays.ready = ready }()
+	limit, next := *budget/fallCost, int64(Never)
 	q.scan(q.delayKey(q.delayHead, 0), 1, func(key, value *codec.Reader) bool {
 		due := int64(key.Fixed())
 		if due > now || len(ready) >= limit {
@@ -148,12 +151,12 @@ func (q *Queue) releaseDelayed(budget *int) {
 func (q *Queue) fallDue(d *delayed, expect int) int {
 	t := q.topicByNumber[d.topic]
 	if t == nil || t.Deleted {
-		return slotCost
+		return fallCost
 	}
 	n, i := d.slot.delayPos.Page(), d.slot.delayPos.Slot()
 	m := q.marksOf(&t.track, n)
 	if !m.held.Has(i) {
-		return slotCost
+		return fallCost
 	}
 	m.aside.add(i)
 	m.dead.add(i)
@@ -164,5 +167,5 @@ func (q *Queue) fallDue(d *delayed, expect int) int {
 	if d.slot.gated {
 		return recordCost
 	}
-	return slotCost
+	return fallCost
 }
