@@ -41,11 +41,9 @@ func publishOf(topics []string, ms ...api.Message) api.Publish {
 	return p
 }
 
-func mustPublish(t testing.TB, b *Broker, topic string, ms ...api.Message) api.Result {
+func mustPublish(t testing.TB, b *Broker, topic string, ms ...api.Message) {
 	t.Helper()
-	r := submit(t, b, &api.Txn{Publishes: []api.Publish{publishOf([]string{topic}, ms...)}})
-	must(t, r.Err)
-	return r
+	must(t, submit(t, b, &api.Txn{Publishes: []api.Publish{publishOf([]string{topic}, ms...)}}).Err)
 }
 
 func mustPull(t testing.TB, b *Broker, topic string, n int) []api.Delivery {

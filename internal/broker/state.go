@@ -82,6 +82,7 @@ func (st *state) replay(indexDir string) (err error) {
 		}
 		if st.index.Pending() >= datadir.CommitBytes {
 			st.commit()
+			store.CatchUp()
 		}
 		return nil
 	})

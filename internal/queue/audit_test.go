@@ -300,7 +300,7 @@ func (a *audit) gap(s *Sub, key []byte, waiting []*Parked, atRest bool) {
 	}
 	a.require(g.waiting == uint64(len(waiting)) && g.from <= lowest, "key %s has %+v, and %d wait from %d", key, g, len(waiting), lowest)
 	if atRest && first.Gate == GateSeq {
-		a.require(a.missing(s.Topic, []byte(key), &seqs, g.skipped, lowest) != 0, "%+v waits for no number", first)
+		a.require(a.missing(s.Topic, key, &seqs, g.skipped, lowest) != 0, "%+v waits for no number", first)
 		due := first.Since + int64(s.Settings.GapTimeout)
 		a.require(s.Settings.GapTimeout < 0 || a.armed(timerGap, s.Number, 0, due), "%+v has no timer for its gap", first)
 	}
