@@ -54,7 +54,11 @@ func (p *plan) runTrial(ctx context.Context, w workload.Workload, q peer.Peer, r
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, removeAll(root)) }()
+	defer func() {
+		err = errors.Join(err, removeAll(root))
+		// Deleting keeps a disk busy for a while, which is not the next trial's cost.
+		time.Sleep(time.Duration(p.scale * float64(2*time.Second)))
+	}()
 	spec := workload.Spec{Workload: w.Name, Peer: q.Name, Scale: p.scale}
 	if spec.Dir, err = filepath.Abs(filepath.Join(root, "queue")); err != nil {
 		return nil, err

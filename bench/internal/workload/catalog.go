@@ -16,7 +16,7 @@ type Workload struct {
 	// crash, if set, runs first, in a process of its own that it kills.
 	crash func(*trial) error
 	// rawGroup is how many messages share a sync in the raw limit: as many as the
-	// workload ever has unconfirmed.
+	// workload ever has unconfirmed. Zero means whatever has arrived.
 	rawGroup int
 	size     int // Of a body. Zero means 256 bytes.
 	// lean keeps the benchmark's own memory and start-up time out of the figures.
@@ -27,7 +27,6 @@ type Workload struct {
 func (w Workload) Crashes() bool { return w.crash != nil }
 
 func everyPeer(peer.Peer) bool  { return true }
-func queues(p peer.Peer) bool   { return p.Name != peer.NameRaw }
 func servers(p peer.Peer) bool  { return p.Server != nil }
 func weirOnly(p peer.Peer) bool { return p.Name == peer.NameWeir }
 
@@ -40,7 +39,7 @@ var All = []Workload{
 	{Name: "w3", RunsOn: everyPeer, run: fillThenDrain, rawGroup: peer.Window},
 	{Name: "w5", RunsOn: everyPeer, run: endToEnd, rawGroup: peer.Window},
 	{Name: "w5-4k", RunsOn: everyPeer, run: endToEnd, rawGroup: peer.Window, size: 4096},
-	{Name: "w6", RunsOn: queues, run: openLoop},
+	{Name: "w6", RunsOn: everyPeer, run: openLoop},
 
 	{Name: "w5-priority", RunsOn: weirOnly, run: withPriorities},
 	{Name: "w5-keys", RunsOn: weirOnly, run: withKeys},

@@ -58,9 +58,8 @@ func (t *trial) flow(l load, send sender, stop func() error) (Metrics, error) {
 
 // openLoop is w6: the time from publish to handler at 10,000 messages a second.
 func openLoop(t *trial) (Metrics, error) {
-	n := t.count(30_000)
+	n, s := t.openLoopSchedule()
 	latency := make([]time.Duration, n)
-	s := schedule{time.Now().Add(200 * time.Millisecond), time.Second / 10_000} // The consumer settles first.
 	t.onReceive = func(id int) { latency[id] = time.Since(s.due(id)) }
 	stop, err := t.q.Consume(t.receive)
 	if err != nil {
@@ -71,4 +70,8 @@ func openLoop(t *trial) (Metrics, error) {
 		return nil, err
 	}
 	return throughput(t.sent, s.start).withLatency(latency), nil
+}
+
+func (t *trial) openLoopSchedule() (messages int, s schedule) {
+	return t.count(30_000), schedule{time.Now().Add(200 * time.Millisecond), time.Second / 10_000} // The consumer settles first.
 }

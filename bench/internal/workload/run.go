@@ -37,6 +37,9 @@ func Run(spec Spec) (Metrics, error) {
 
 func run(spec Spec, w Workload, p peer.Peer) (_ Metrics, err error) {
 	t := newTrial(spec, w, p)
+	if p.Name == peer.NameRaw && w.rawGroup == 0 {
+		return rawOpenLoop(t)
+	}
 	if p.Name == peer.NameRaw {
 		return rawLimit(t, w.rawGroup)
 	}
