@@ -3,6 +3,7 @@ package index
 import (
 	"errors"
 	"io/fs"
+	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -48,12 +49,21 @@ func (t *table) ReadAt(p []byte, off int64) (n int, err error) {
 	return n, err
 }
 
+const tableSyncBytes = 512 << 10
+
 func (t *table) Write(p []byte) (n int, err error) {
 	err = t.do(func() error {
 		n, err = t.file.WriteAt(p, t.end)
 		return err
 	})
+	before := t.end
 	t.end += int64(n)
+	// Tables are background work, and must not keep the log waiting: for a
+	// processor, or for a disk that is busy with one long sync.
+	runtime.Gosched()
+	if err == nil && before/tableSyncBytes != t.end/tableSyncBytes {
+		err = t.Sync()
+	}
 	return n, err
 }
 
