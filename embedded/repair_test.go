@@ -51,7 +51,7 @@ func ExampleRepair() {
 		log.Panic(err)
 	}
 	for _, f := range report.Faults {
-		fmt.Println(filepath.Base(f.File), f.Problem, "in topic", f.Lost[0].Topic)
+		fmt.Println(filepath.Base(f.File), "lost a message of topic", f.Lost[0].Topic)
 	}
 	fmt.Println("kept", report.Intact, "and lost", report.Lost)
 
@@ -60,7 +60,7 @@ func ExampleRepair() {
 	}
 	fmt.Println("sound:", report.Sound)
 	// Output:
-	// 0000000000000001.seg has a damaged frame in topic orders
+	// 0000000000000001.seg lost a message of topic orders
 	// kept 2 and lost 1
 	// sound: true
 }

@@ -126,7 +126,7 @@ func lossCount(r *embedded.Report) string {
 
 func redelivery(r *embedded.Report) string {
 	if r.Rebuilt {
-		return " With the index rebuilt, those that were finished, cancelled or dead are delivered again."
+		return " With the index rebuilt, those that were finished, cancelled, dead, expired or duplicates are delivered too."
 	}
 	return ""
 }

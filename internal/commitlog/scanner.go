@@ -25,17 +25,24 @@ func (s *scanner) reset(id segmentID, file disk.File, limit int64) {
 
 // peek returns the n bytes at offset, or as many as come before the limit. They
 // are valid until the next call.
-func (s *scanner) peek(offset, n int64) ([]byte, error) {
+func (s *scanner) peek(offset, n int64) ([]byte, error) { return s.peekAhead(offset, n, windowBytes) }
+
+// peekAhead is peek with a choice of how much to read, if it must read at all.
+func (s *scanner) peekAhead(offset, n, window int64) ([]byte, error) {
 	if n = min(n, s.limit-offset); n == 0 {
 		return nil, nil
 	}
-	if offset < s.start || offset+n > s.start+int64(len(s.window)) {
-		if err := s.slide(offset, min(max(n, windowBytes), s.limit-offset)); err != nil {
+	if !s.holds(offset, n) {
+		if err := s.slide(offset, min(max(n, window), s.limit-offset)); err != nil {
 			return nil, err
 		}
 	}
 	i := offset - s.start
 	return s.window[i : i+n : i+n], nil
+}
+
+func (s *scanner) holds(offset, n int64) bool {
+	return offset >= s.start && offset+n <= s.start+int64(len(s.window))
 }
 
 // slide makes the window the n bytes at offset.

@@ -29,6 +29,7 @@ type Survey struct {
 	dir     string
 	found   map[uint64]*found
 	scanner scanner // On the segment that was last read, if any.
+	used    int64   // How much ReadAt has returned since it last had to read.
 }
 
 // Flaw is something wrong with a file of the log.

@@ -167,7 +167,14 @@ func (s *Survey) ReadAt(at Position, n int64) ([]byte, error) {
 	if err := s.aim(f); err != nil || at.Offset >= s.scanner.limit {
 		return nil, err
 	}
-	return s.scanner.peek(at.Offset, n)
+	// Reading ahead by what was of use last time keeps all the reading within a
+	// small multiple of what is wanted, however that is scattered.
+	window := min(2*s.used, windowBytes)
+	if !s.scanner.holds(at.Offset, n) {
+		s.used = 0
+	}
+	s.used += n
+	return s.scanner.peekAhead(at.Offset, n, window)
 }
 
 // aim points the scanner at a segment.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -17,33 +18,56 @@ import (
 
 // Clone copies the closed store in dir, of which it changes nothing, and opens
 // the copy once every block of it has been verified. An absent store is an empty
-// one. Damage gives api.ErrCorrupt, and Blame says where.
-func Clone(ctx context.Context, from disk.FS, dir string, to disk.FS, toDir string) (*Store, error) {
-	names, err := from.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+// one. Damage gives api.ErrCorrupt, and Blame says where. progress hears of each
+// file's bytes twice: once copied, and once verified.
+func Clone(ctx context.Context, from disk.FS, dir string, to disk.FS, toDir string, progress func(done, total int64)) (*Store, error) {
+	names, err := listFiles(from, dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := disk.MkdirAll(to, toDir); err != nil {
 		return nil, err
 	}
+	var done, total int64
+	sizes := map[string]int64{}
+	for _, name := range names {
+		info, err := from.Stat(filepath.Join(dir, name))
+		if err != nil {
+			return nil, err
+		}
+		sizes[name], total = info.Size, total+2*info.Size
+	}
+	advance := func(name string) {
+		done += sizes[name]
+		progress(done, total)
+	}
 	for _, name := range names {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if name == catalogName || isTable(name) {
-			if err := copyFile(from, filepath.Join(dir, name), to, filepath.Join(toDir, name)); err != nil {
-				return nil, err
-			}
+		if err := copyFile(from, filepath.Join(dir, name), to, filepath.Join(toDir, name)); err != nil {
+			return nil, err
 		}
+		advance(name)
 	}
 	s, err := Open(to, toDir, Options{})
 	if err != nil {
 		return nil, err
 	}
-	if s.fault.set(s.verify(ctx)); s.Err() != nil {
+	if s.fault.set(s.verify(ctx, advance)); s.Err() != nil {
 		return nil, s.Close()
 	}
+	progress(total, total)
 	return s, nil
+}
+
+// listFiles returns the names of the catalog and the tables.
+func listFiles(fsys disk.FS, dir string) ([]string, error) {
+	names, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name != catalogName && !isTable(name) }), err
 }
 
 var fileName = regexp.MustCompile(`\b\d{6,}\` + tableSuffix + `|\b` + catalogName + `\b`)
@@ -89,7 +113,7 @@ func (o original) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 // verify checks every block of every table in use. No scan would: it skips the filters.
-func (s *Store) verify(ctx context.Context) error {
+func (s *Store) verify(ctx context.Context, verified func(name string)) error {
 	levels, err := s.db.SSTables()
 	if err != nil {
 		return err
@@ -101,9 +125,11 @@ func (s *Store) verify(ctx context.Context) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if err := s.verifyTable(ctx, tables[i].BackingSSTNum.String()+tableSuffix, options.MakeReaderOptions()); err != nil {
+			name := tables[i].BackingSSTNum.String() + tableSuffix
+			if err := s.verifyTable(ctx, name, options.MakeReaderOptions()); err != nil {
 				return err
 			}
+			verified(name)
 		}
 	}
 	return nil

@@ -19,12 +19,13 @@ func (q *Queue) enter(term, index uint64, h entry.Header) {
 	_, _ = q.Apply(term, index, b.Seal(h.Time, h.Uptime, h.Jitter)) // It is well formed.
 }
 
-// tickGently is a tick that deletes nothing by age.
-func (q *Queue) tickGently(t *logpb.Tick) {
-	head := q.timerHead[Uptime]
-	q.timerHead[Uptime] = Never
-	q.tick(t)
-	q.timerHead[Uptime] = min(q.timerHead[Uptime], head)
+// tickGently is a tick that expires nothing, and deletes nothing by age or for room.
+func (q *Queue) tickGently() {
+	q.releaseDelayed(new(stepBudget)) // Beforehand, since it arms timers.
+	heads, delayHead := q.timerHead, q.delayHead
+	q.timerHead[Wall], q.timerHead[Uptime], q.delayHead = Never, Never, Never
+	q.tick(&logpb.Tick{RetainBytes: Never})
+	q.timerHead[Wall], q.timerHead[Uptime], q.delayHead = min(q.timerHead[Wall], heads[Wall]), min(q.timerHead[Uptime], heads[Uptime]), delayHead
 }
 
 // CatchUp finishes all background work, and lets in the delayed messages that are due.
@@ -34,7 +35,7 @@ func (q *Queue) CatchUp(spill func()) {
 		if spill(); !q.Busy() && q.delayHead > q.now[Wall] {
 			return
 		}
-		q.tickGently(&logpb.Tick{RetainBytes: Never})
+		q.tickGently()
 	}
 }
 

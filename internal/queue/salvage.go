@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/internal/api"
-	"github.com/weirmq/weir/internal/codec"
 	"github.com/weirmq/weir/internal/entry"
 	"github.com/weirmq/weir/internal/logpb"
 )
@@ -14,10 +13,12 @@ const LostAndFound = "lost+found"
 
 // Salvage applies what is left of a log from which entries are missing.
 //
-// After a lost publish, a position no longer names the message that the log
-// means by it. So a settle or a change counts only if its subscription and its
-// position were both taken before the first gap. Leaving one out can bring a
-// message back; it can never lose one.
+// A missing entry may have made a subscription, a seek or a redrive, or changed
+// any setting, and after a missing publish a position no longer names the message
+// that the log means by it. So only two commands remove a message, since they
+// would have whatever came before: the deletion of its topic, and a cancel by a
+// position that was taken before the first gap. Leaving out the others can bring
+// a message back; it can never lose one.
 type Salvage struct {
 	q     *Queue
 	spill func()
@@ -28,15 +29,15 @@ type Salvage struct {
 	catalog Catalog
 	listed  map[string][]*logpb.Control // The catalog's commands, by topic.
 
-	gapID          uint64 // No missing entry had a higher ID.
-	gapFrom, gapTo int64  // The uptimes between which entries are missing.
-	decoder        entry.Decoder
+	began   int64  // The wall time before the first gap.
+	gapID   uint64 // No missing entry had a higher ID.
+	decoder entry.Decoder
 }
 
-// Salvage begins at the first gap. From then on it takes the place of Apply.
-// spill is called between steps of long work, and may Flush.
+// Salvage begins at the first gap. From then on it takes the place of Apply, until
+// Finish. spill is called between steps of long work, and may Flush.
 func (q *Queue) Salvage(catalog Catalog, spill func()) *Salvage {
-	s := &Salvage{q: q, spill: spill, trusted: map[uint64]*[Lanes]Pos{}, gapFrom: q.now[Uptime]}
+	s := &Salvage{q: q, spill: spill, trusted: map[uint64]*[Lanes]Pos{}, began: q.now[Wall]}
 	for _, t := range q.topics {
 		tails := t.tails
 		s.trusted[t.Number] = &tails
@@ -55,33 +56,22 @@ func (q *Queue) Salvage(catalog Catalog, spill func()) *Salvage {
 // Gap says that entries may be missing before the one with this header. Time
 // passes as it would have in them, so that delayed messages keep their order.
 func (s *Salvage) Gap(next entry.Header) {
-	s.gapID, s.gapTo = max(s.gapID, next.FirstID-1), max(s.gapTo, next.Uptime)
+	s.gapID = max(s.gapID, next.FirstID-1)
 	s.q.enter(s.q.term, s.q.index, next)
 	s.q.CatchUp(s.spill)
 }
 
 // Apply is Queue.Apply for an entry after a gap.
 func (s *Salvage) Apply(term, index uint64, payload []byte) error {
-	return s.apply(term, index, payload, false)
-}
-
-// Adopt applies an entry made by Builder.Copy, less any messages that have been
-// seen. stored says that they are known to have been no duplicates.
-func (s *Salvage) Adopt(payload []byte, stored bool) error {
-	return s.apply(s.q.term, s.q.index, payload, stored)
-}
-
-func (s *Salvage) apply(term, index uint64, payload []byte, stored bool) error {
 	q, d := s.q, &s.decoder
 	d.Reset(payload)
 	q.enter(term, index, d.Header)
 	for c := d.Next(); c != nil; c = d.Next() {
 		if c.Control != nil {
 			s.control(c.Control)
-		} else if s.publish(c.Publishes, stored) {
-			s.ack(c.Acks)
+		} else if s.publish(c.Publishes) {
 			for i := range c.Settles {
-				s.settle(&c.Settles[i])
+				s.publish(c.Settles[i].Forwards)
 			}
 		}
 	}
@@ -90,31 +80,66 @@ func (s *Salvage) apply(term, index uint64, payload []byte, stored bool) error {
 	return d.Err()
 }
 
-// publish reports whether the publishes were accepted.
-func (s *Salvage) publish(ps []entry.Publish, stored bool) bool {
+// Adopt applies an entry made by Builder.Copy, less any messages that have been seen.
+func (s *Salvage) Adopt(payload []byte) error { return s.Apply(s.q.term, s.q.index, payload) }
+
+// Finish takes away each TTL that ran out after the first gap. Its message may
+// have been redriven, which is an end to its TTL.
+func (s *Salvage) Finish() {
 	q := s.q
-	for i := range ps {
-		s.trim(&ps[i])
-		for _, name := range ps[i].Topics {
-			t := q.topics[string(name)]
-			if t == nil && q.checkNewTopic(string(name), 1) == nil {
-				t = q.createTopic(string(name))
-			}
-			if t != nil { // An After may name any message that is missing.
-				t.lastGoneID = max(t.lastGoneID, s.gapID)
-				q.topicChanged(t)
+	q.CatchUp(s.spill)
+	for t := range q.Topics() {
+		reprieve := func(n PageNo, _ marks) {
+			page := q.page(t, n)
+			for i := range page.value.slots {
+				if slot := &page.value.slots[i]; slot.Expires > s.began && slot.Expires <= q.now[Wall] {
+					slot.Expires, slot.uptime = 0, 0
+					q.pages.changed(page)
+				}
 			}
 		}
+		for cursor, done := PageNo(0), false; !done; q.CatchUp(s.spill) {
+			done = q.walk(t, &cursor, DueLanes, new(stepBudget), reprieve)
+		}
 	}
-	if q.checkPublishes(ps) != nil {
+}
+
+// publish stores messages, unless it is sure that they were refused.
+func (s *Salvage) publish(ps []entry.Publish) (stored bool) {
+	if slices.ContainsFunc(ps, neverAccepted) {
 		return false
 	}
 	for i := range ps {
-		for _, name := range ps[i].Topics {
-			s.publishTo(q.topics[string(name)], &ps[i], stored)
+		p := &ps[i]
+		s.trim(p)
+		for _, name := range p.Topics {
+			s.publishTo(s.topic(string(name)), p)
 		}
 	}
 	return true
+}
+
+// neverAccepted reports whether checkPublishes refuses p whatever the state.
+func neverAccepted(p entry.Publish) bool {
+	var f api.Fields
+	for id, rest := p.FirstID, p.Records; id < p.FirstID+uint64(p.Count); id++ {
+		r, next, err := api.NextRecord(rest)
+		if rest = next; err != nil || r.Fields(&f) != nil {
+			return true
+		}
+		if slices.ContainsFunc(f.After(), func(after uint64) bool { return after == 0 || after >= id }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.Topics, func(name []byte) bool { return api.CheckName("topic", string(name)) != nil })
+}
+
+// topic makes one if need be, even past the limit: deleted topics may be counting against it.
+func (s *Salvage) topic(name string) *Topic {
+	if t := s.q.topics[name]; t != nil {
+		return t
+	}
+	return s.q.createTopic(name)
 }
 
 // trim takes out of p the messages that have been seen, and the topics that were later deleted.
@@ -130,83 +155,72 @@ func (s *Salvage) trim(p *entry.Publish) {
 	}
 }
 
-// publishTo never drops the oldest: finished messages may be counting against the cap.
-func (s *Salvage) publishTo(t *Topic, p *entry.Publish, stored bool) {
-	var f api.Fields
-	for r, rest, err := api.NextRecord(p.Records); err == nil; r, rest, err = api.NextRecord(rest) {
-		if r.Fields(&f) == nil && len(f.DedupID) > 0 && (stored || s.doubtful(t, f.DedupID)) {
-			s.q.store.Delete(*s.q.dedupKey(t, f.DedupID))
-		}
-	}
-	ttl := t.Settings.TTL
-	if p.FirstID <= s.catalog.LastID {
-		t.Settings.TTL = None // It may have been set since.
-	}
+// publishTo heeds no cap, TTL or DedupWindow of the topic, since each may have been
+// different then. A window of zero finds no duplicate, and still records each DedupID.
+func (s *Salvage) publishTo(t *Topic, p *entry.Publish) {
+	t.lastGoneID = max(t.lastGoneID, s.gapID) // An After may name any message that is missing.
+	settings := t.Settings
+	t.Settings.TTL, t.Settings.DedupWindow = None, min(settings.DedupWindow, 0)
 	s.q.publishTo(t, p, 0, nil)
-	t.Settings.TTL = ttl
-}
-
-// doubtful reports whether the message that a DedupID stands for may itself have
-// been the duplicate of a missing one, whose window has now ended.
-func (s *Salvage) doubtful(t *Topic, dedupID []byte) bool {
-	value, ok := s.q.store.Get(*s.q.dedupKey(t, dedupID))
-	r := codec.NewReader(value)
-	_, _, storedAt := r.Uint(), r.Int(), r.Int()
-	window, now := int64(t.Settings.DedupWindow), s.q.now[Uptime]
-	return ok && storedAt < now && storedAt-window < s.gapTo && now-window >= s.gapFrom
-}
-
-func (s *Salvage) trusts(owner, pos uint64) bool {
-	tails, lane := s.trusted[owner], Pos(pos).Lane()
-	return tails != nil && lane < Lanes && Pos(pos) < tails[lane]
-}
-
-func (s *Salvage) ack(runs []entry.AckRun) {
-	var kept []entry.AckRun
-	for _, run := range runs {
-		if s.trusts(run.Sub, run.Pos) {
-			run.Count = min(run.Count, uint64(s.trusted[run.Sub][Pos(run.Pos).Lane()])-run.Pos)
-			kept = append(kept, run)
-		}
-	}
-	s.q.ack(kept, &Outcome{})
-}
-
-// settle stores the forwards, unless it is sure that the ack finished nothing.
-func (s *Salvage) settle(st *entry.Settle) {
-	q, forwards := s.q, st.Forwards
-	st.Forwards = nil
-	if !s.trusts(st.Sub, st.Pos) || q.subByNumber[st.Sub] == nil {
-		s.publish(forwards, false)
-		return
-	}
-	if _, unfinished := q.Standing(q.subByNumber[st.Sub], Pos(st.Pos)); unfinished && s.publish(forwards, false) {
-		q.settle(st, &Outcome{})
-	}
+	t.Settings = settings
 }
 
 // control ignores errors, as Apply does: they say that the command changed nothing.
 func (s *Salvage) control(c *logpb.Control) {
 	q := s.q
-	switch {
-	case c.GetTick() != nil:
-		q.tickGently(c.GetTick())
-		return
-	case c.GetChange() != nil:
-		change := c.GetChange()
-		change.Positions = slices.DeleteFunc(change.Positions, func(pos uint64) bool { return !s.trusts(change.GetTarget(), pos) })
-	case c.GetSeek() != nil:
-		// Any other subscription has finished nothing that a seek could reopen.
-		if sub, _ := q.FindSub(c.GetSeek().GetTopic(), c.GetSeek().GetSubscription()); sub == nil || s.trusted[sub.Number] == nil {
-			return
+	switch c := c.GetCommand().(type) {
+	case *logpb.Control_Tick:
+		q.tickGently()
+	case *logpb.Control_Change:
+		s.change(c.Change)
+	case *logpb.Control_Seek:
+		if sub, _ := q.FindSub(c.Seek.GetTopic(), c.Seek.GetSubscription()); sub != nil && !c.Seek.GetTo().GetEnd() {
+			s.reopen(sub.Topic, sub)
 		}
-	case q.index <= s.catalog.Index:
-		if d := c.GetDelete(); d != nil && d.GetSubscription() == "" && q.delete(d) == nil {
-			s.make(d.GetTopic())
+	case *logpb.Control_Delete:
+		s.delete(c.Delete.GetTopic(), c.Delete.GetSubscription())
+	case *logpb.Control_SetTopic:
+		if q.index > s.catalog.Index {
+			s.setTopic(c.SetTopic)
 		}
-		return
-	case c.GetSetSubscription() != nil:
-		c.GetSetSubscription().Start = nil // A missing entry may have made it, further back.
+	case *logpb.Control_SetSubscription:
+		if q.index > s.catalog.Index {
+			s.setSubscription(c.SetSubscription)
+		}
+	default:
+		_ = q.control(&logpb.Control{Command: c}, &Outcome{})
 	}
-	_ = q.control(c, &Outcome{})
+}
+
+func (s *Salvage) change(c *logpb.Change) {
+	tails := s.trusted[c.GetTarget()]
+	if op := c.GetOp(); tails == nil || op != logpb.Change_OP_CANCEL && op != logpb.Change_OP_REDRIVE && op != logpb.Change_OP_RETRY_NOW {
+		return
+	}
+	for _, p := range c.GetPositions() {
+		if pos := Pos(p); pos.Lane() < Lanes && pos < tails[pos.Lane()] {
+			s.q.changeOne(c, pos)
+		}
+	}
+}
+
+// delete spares a subscription, which may be holding messages for one that is
+// missing, and LostAndFound, which may have just been given some.
+func (s *Salvage) delete(topic, subscription string) {
+	if t := s.q.topics[topic]; t != nil && subscription == "" && topic != LostAndFound {
+		if s.q.deleteTopic(t); s.q.index <= s.catalog.Index {
+			s.make(topic)
+		}
+	}
+}
+
+// reopen gives subscriptions again all that their topic still stores.
+func (s *Salvage) reopen(t *Topic, subs ...*Sub) {
+	if s.trusted[t.Number] == nil {
+		return // It was made after the first gap, and so has finished nothing.
+	}
+	for _, sub := range subs {
+		s.q.startSweep(sub, Point{})
+	}
+	s.q.CatchUp(s.spill)
 }

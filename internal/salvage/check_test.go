@@ -148,11 +148,53 @@ func TestProgressGoesThroughEveryStage(t *testing.T) {
 	}
 	_, err := salvage.Repair(t.Context(), o)
 	must(t, err)
-	if want := []string{salvage.StageVerify, salvage.StageReplay, salvage.StageMessages, salvage.StageMove}; !slices.Equal(slices.Compact(stages), want) {
+	if want := []string{salvage.StageIndex, salvage.StageVerify, salvage.StageReplay, salvage.StageMessages, salvage.StageMove}; !slices.Equal(slices.Compact(stages), want) {
 		t.Errorf("got %q, want %q", stages, want)
 	}
 }
 
 func one(topic string, id uint64) salvage.Messages {
 	return salvage.Messages{Topic: topic, First: id, Last: id}
+}
+
+// meteredFS counts the bytes that are read from segments.
+type meteredFS struct {
+	disk.FS
+	bytes *int
+}
+
+type meteredFile struct {
+	disk.File
+	bytes *int
+}
+
+func (m meteredFS) Open(path string, mode disk.Mode) (disk.File, error) {
+	file, err := m.FS.Open(path, mode)
+	if err == nil && strings.HasSuffix(path, ".seg") {
+		file = meteredFile{file, m.bytes}
+	}
+	return file, err
+}
+
+func (m meteredFile) ReadAt(p []byte, offset int64) (int, error) {
+	*m.bytes += len(p)
+	return m.File.ReadAt(p, offset)
+}
+
+func TestCheckDoesNotReadTheLogOnceForEachLane(t *testing.T) {
+	const messages, size = 1100, 1000
+	fs := build(t, true, func(t testing.TB) *sample.Sample {
+		s := sample.New(t)
+		ms := make([]api.Message, messages)
+		for i := range ms {
+			ms[i] = api.Message{Priority: i % 10, Body: make([]byte, size)}
+		}
+		s.Publish("orders", ms...)
+		return s
+	})
+	var bytes int
+	r, err := salvage.Check(t.Context(), optionsFor(meteredFS{fs, &bytes}), disk.NewMem(1<<30), "scratch")
+	if must(t, err); r.Intact != messages || bytes > 5*messages*size {
+		t.Errorf("read %d bytes for %d messages of %d", bytes, r.Intact, size)
+	}
 }

@@ -86,7 +86,10 @@ func (j *job) attempt(ctx context.Context, indexFault *Fault) (*exam, error) {
 	}
 	var err error
 	if indexFault == nil {
-		x.store.Store, err = index.Clone(ctx, j.FS, j.path(datadir.IndexName), j.workFS, j.workDir)
+		x.store.Store, err = index.Clone(ctx, j.FS, j.path(datadir.IndexName), j.workFS, j.workDir, func(done, total int64) {
+			x.stage, x.done, x.total = StageIndex, done, total
+			x.tell()
+		})
 	} else {
 		x.ledger.add(indexFault)
 		x.store.Store, err = index.Open(j.workFS, j.workDir, index.Options{})

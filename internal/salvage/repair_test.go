@@ -128,7 +128,7 @@ func TestAnAckAfterALostPublishFinishesNoOtherMessage(t *testing.T) {
 	for _, m := range dump(t, fs).Messages {
 		got = append(got, fmt.Sprint(slices.Index(ids, m.GetId()), " ", stateIn(m, "s")))
 	}
-	if want := []string{"0 STATE_FINISHED", "2 STATE_READY", "3 STATE_READY", "4 STATE_READY"}; !slices.Equal(got, want) {
+	if want := []string{"0 STATE_READY", "2 STATE_READY", "3 STATE_READY", "4 STATE_READY"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	want := fmt.Sprintf("file\toffset\ttopic\tfirst_id\tlast_id\n%s\t%d\tjobs\t%d\t%[3]d\n", filepath.Base(path), r.Faults[0].Offset, ids[1])

@@ -10,6 +10,9 @@ import (
 	"github.com/weirmq/weir/internal/queue"
 )
 
+// unapplied follows the problem of log that was still to be replayed.
+const unapplied = "; any settings, subscriptions, seeks, redrives and acks there may be lost, and later acks, purges and deletions of subscriptions are undone"
+
 // replayer applies the main log from where the index left off: exactly up to the
 // first gap, and from there on as well as can be done.
 type replayer struct {
@@ -42,6 +45,7 @@ func (x *exam) replay() error {
 		if err := r.bridge(nil); err != nil {
 			return err
 		}
+		r.salvage.Finish()
 	}
 	x.store.DeleteRange([]byte{spaceRuns}, []byte{spaceRuns + 1})
 	x.q.SkipIDs(x.catalog.LastID)
@@ -130,7 +134,7 @@ func (r *replayer) noteMoved(f *commitlog.Frame) error {
 	_, err := eachPublish(f.Payload(), func(p *entry.Publish) {
 		r.note(f.At, &run{
 			Header: entry.Header{Time: h.Time, Uptime: h.Uptime, FirstID: p.FirstID},
-			topics: names(p.Topics), count: p.Count, offset: p.Offset, bytes: len(p.Records), stored: true,
+			topics: names(p.Topics), count: p.Count, offset: p.Offset, bytes: len(p.Records),
 		})
 	})
 	r.spill()
@@ -159,6 +163,7 @@ func (r *replayer) bridge(next *entry.Header) error {
 		b.highID, b.latest, b.uptime = next.FirstID, next.Time, next.Uptime
 	}
 	for _, f := range r.flaws {
+		r.ledger.byFlaw[f].Problem += unapplied
 		var err error
 		if b.lowID, err = r.rescue(f, b, false); err != nil {
 			return err
@@ -176,9 +181,9 @@ func (r *replayer) bridge(next *entry.Header) error {
 
 // rescue lists the intact messages in a damaged part of a segment, and reports
 // the others. It returns the lowest ID that can come after them.
-func (r *replayer) rescue(f *commitlog.Flaw, b bounds, stored bool) (lowID uint64, err error) {
+func (r *replayer) rescue(f *commitlog.Flaw, b bounds, side bool) (lowID uint64, err error) {
 	start := f.At
-	if start.Offset = max(start.Offset, commitlog.FirstOffset); start.Before(r.covered) && !stored {
+	if start.Offset = max(start.Offset, commitlog.FirstOffset); start.Before(r.covered) && !side {
 		start = r.covered
 	}
 	data, err := r.survey.ReadAt(start, max(f.At.Offset+f.Bytes-start.Offset, 0))
@@ -191,7 +196,6 @@ func (r *replayer) rescue(f *commitlog.Flaw, b bounds, stored bool) (lowID uint6
 	w := newWreck(data, b, func(name []byte) bool { return r.q.Topic(string(name)) != nil }, r.q.Index() >= r.catalog.Index)
 	runs := w.rescue()
 	for i := range runs {
-		runs[i].stored = stored
 		r.note(start, &runs[i])
 	}
 	for _, m := range w.losses(runs, whole) {

@@ -17,7 +17,6 @@ type run struct {
 	count  int
 	// offset is from the start of the payload of the frame that they were found in.
 	offset, bytes int
-	stored        bool // They are known to have been no duplicates.
 }
 
 // note lists a run, found in the frame at a position, for adoptRuns.
@@ -34,7 +33,6 @@ func (r *replayer) note(frame commitlog.Position, u *run) {
 	w.Int(u.Uptime)
 	w.Uint(uint64(u.count))
 	w.Uint(uint64(u.bytes))
-	w.Bool(u.stored)
 	for _, name := range u.topics {
 		w.String(name)
 	}
@@ -50,7 +48,7 @@ func (r *replayer) takeRun(belowID uint64) (u *run, at commitlog.Position) {
 	var next []byte
 	r.store.Scan(r.nextRun, end, func(key, value []byte) bool {
 		k, v := codec.NewReader(key[1:]), codec.NewReader(value)
-		u = &run{Header: entry.Header{FirstID: k.Fixed(), Time: v.Int(), Uptime: v.Int()}, count: int(v.Uint()), bytes: int(v.Uint()), stored: v.Bool()}
+		u = &run{Header: entry.Header{FirstID: k.Fixed(), Time: v.Int(), Uptime: v.Int()}, count: int(v.Uint()), bytes: int(v.Uint())}
 		for v.Len() > 0 {
 			u.topics = append(u.topics, string(v.Bytes()))
 		}
@@ -83,7 +81,7 @@ func (r *replayer) adoptRuns(belowID uint64) error {
 		// serves to find the records, until they are moved.
 		at.Offset -= int64(commitlog.HeaderBytes + offset)
 		r.payloads.BeginEntry(at, firstNew)
-		if err := r.salvage.Adopt(r.buf, u.stored); err != nil {
+		if err := r.salvage.Adopt(r.buf); err != nil {
 			return err
 		}
 		r.payloads.EndEntry()

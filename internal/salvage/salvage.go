@@ -30,6 +30,7 @@ type Options struct {
 
 // The stages, in order. Only a repair has the last.
 const (
+	StageIndex    = "verifying the index"
 	StageVerify   = "verifying the log"
 	StageReplay   = "replaying the log"
 	StageMessages = "reading messages"

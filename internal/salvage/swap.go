@@ -1,9 +1,11 @@
 package salvage
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"slices"
 	"strings"
@@ -24,13 +26,26 @@ const (
 
 var replaced = []string{datadir.LogName, datadir.IndexName, datadir.SettingsName}
 
-// plan is what the marker holds.
+// plan is what the marker holds, as JSON and then its CRC32C.
 type plan struct {
 	Number int // Of this repair, in the names of what it keeps.
 	Report *Report
 }
 
 func (p *plan) kept(name string) string { return name + fmt.Sprintf(keptPattern, p.Number) }
+
+func (p *plan) encode() ([]byte, error) {
+	b, err := json.Marshal(p)
+	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli)), err
+}
+
+func decodePlan(b []byte) (*plan, bool) {
+	p, end := &plan{}, len(b)-crc32.Size
+	if end < 0 || crc32.Checksum(b[:end], castagnoli) != binary.LittleEndian.Uint32(b[end:]) || json.Unmarshal(b[:end], p) != nil {
+		return nil, false
+	}
+	return p, p.Number > 0 && p.Report != nil && len(p.Report.Kept) > 0 && !slices.Contains(p.Report.Faults, nil)
+}
 
 // unstage removes what a repair built and did not decide on.
 func (o *Options) unstage() (err error) {
@@ -56,7 +71,7 @@ func (o *Options) decide(report *Report) (*plan, error) {
 		}
 	}
 	report.Kept = append(report.Kept, o.path(p.kept(lossesName)))
-	encoded, err := json.Marshal(p)
+	encoded, err := p.encode()
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +90,8 @@ func (o *Options) pending() (*plan, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	p := &plan{}
-	if json.Unmarshal(encoded, p) != nil || p.Report == nil || slices.Contains(p.Report.Faults, nil) {
+	p, ok := decodePlan(encoded)
+	if !ok {
 		return nil, fmt.Errorf("%w: %s is damaged (rename each *%s beside it to take its original's place, and delete it)", api.ErrCorrupt, path, stagedSuffix)
 	}
 	return p, o.FS.SyncDir(o.Dir) // The last run may not have lived to make it durable.

@@ -19,7 +19,7 @@ import (
 // Dir is where the broker keeps its data.
 const Dir = "data"
 
-// Never is in the body of each message that was refused, or dropped as a duplicate.
+// Never is in the body of each message that was refused.
 const Never = "never stored"
 
 var start = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -149,7 +149,7 @@ func (s *Sample) Round() {
 	s.Publish("steps", api.Message{Delay: time.Second, Key: "soon"}, api.Message{TTL: time.Millisecond})
 	first := s.Publish("steps", api.Message{DedupID: key("once")}, api.Message{Key: "line", Seq: uint64(s.rounds)}, api.Message{Key: key("gap"), Seq: 2})
 	time.Sleep(1500 * time.Millisecond)
-	s.Publish("steps", api.Message{DedupID: key("once"), Body: []byte(Never)}, api.Message{After: []uint64{first}}, api.Message{Key: "soon"})
+	s.Publish("steps", api.Message{DedupID: key("once"), Body: []byte("a duplicate!")}, api.Message{After: []uint64{first}}, api.Message{Key: "soon"})
 	if r := Submit(s.t, s, &api.Txn{Publishes: s.Batch("steps", api.Message{After: []uint64{1 << 62}, Body: []byte(Never)})}); r.Err == nil {
 		s.t.Fatal("an After that can never be met was accepted")
 	}
