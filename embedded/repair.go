@@ -33,9 +33,9 @@ func Repair(ctx context.Context, dir string, progress func(weir.Progress)) (*Rep
 	return newReport(salvage.Repair(ctx, workOn(dir, progress)))
 }
 
-// Restore makes dir, which must be absent or empty, of what [weir.Client.Backup]
-// wrote. Nothing can open dir until all of it is on disk and has been verified.
-// progress may be nil.
+// Restore makes dir, which must be absent or empty, of what [Backup] or
+// [weir.Client.Backup] wrote. Nothing can open dir until all of it is on disk and
+// has been verified. progress may be nil.
 func Restore(ctx context.Context, dir string, r io.Reader, progress func(weir.Progress)) error {
 	return backup.Restore(ctx, workOn(dir, progress), r)
 }

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func Restore(ctx context.Context, o salvage.Options, r io.Reader) (err error) {
 	}
 	d, err := newDecoder(r)
 	if err != nil {
-		return err
+		return cmp.Or(ctx.Err(), err)
 	}
 	if err := disk.MkdirAll(o.FS, o.Dir); err != nil {
 		return err
@@ -122,7 +123,8 @@ func (u *unpacker) advance() error {
 	if err := u.ctx.Err(); err != nil {
 		return err
 	}
-	return u.next()
+	err := u.next()
+	return cmp.Or(u.ctx.Err(), err) // What stopped the restore may have stopped its source too.
 }
 
 func (u *unpacker) malformed() error {

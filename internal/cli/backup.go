@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/disk"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -19,18 +20,24 @@ func (a *app) backupCommand() *cobra.Command {
 		Use: "backup FILE", Short: "Write a consistent copy of the whole broker",
 		Long: `Backup writes all that the broker has confirmed to FILE, which must not exist, or
 to the standard output if FILE is -. Everything is verified as it is read, and
-FILE appears only once it is whole and on disk.`,
+FILE appears only once it is whole and on disk.
+
+It changes nothing in the directory, and another program may be at work there
+meanwhile, except on Windows.`,
 		Example: `  weir backup --data ./data monday.weir
   weir backup --data ./data - | zstd > monday.weir.zst`,
-		RunE: a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := a.checkBroker(mustExist); err != nil {
+				return err
+			}
 			write := func(w io.Writer) error {
 				progress, stop := showStages()
 				defer stop()
-				return mq.Backup(ctx, w, progress)
+				return embedded.Backup(cmd.Context(), a.data, w, progress)
 			}
 			switch file := args[0]; {
 			case file != "-":
-				size, err := writeNewFile(file, write)
+				size, err := writeNewFile(file, write, disk.OS.SyncDir)
 				if err != nil {
 					return err
 				}
@@ -46,12 +53,12 @@ FILE appears only once it is whole and on disk.`,
 				err = errors.New("the backup is not whole: its reader stopped reading")
 			}
 			return err
-		}),
+		},
 	}
 }
 
 // writeNewFile makes a file durably, and under its name only once it is whole.
-func writeNewFile(path string, write func(io.Writer) error) (size int64, err error) {
+func writeNewFile(path string, write func(io.Writer) error, syncDir func(string) error) (size int64, err error) {
 	if _, err := os.Lstat(path); err == nil {
 		return 0, fmt.Errorf("%s exists; name another file, or delete it first", path)
 	}
@@ -70,10 +77,27 @@ func writeNewFile(path string, write func(io.Writer) error) (size int64, err err
 	if err := os.Rename(f.Name(), path); err != nil {
 		return 0, err
 	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close() // Windows and some mounts cannot sync a directory.
+	if err := syncDir(filepath.Dir(path)); err != nil {
+		return 0, fmt.Errorf("%s is whole, but a power cut may lose it: %w", path, err)
 	}
 	return size, nil
+}
+
+// stoppableReader lets ctx end a read from a writer that has stalled. An inherited
+// descriptor takes no deadline, so the read is left behind to end with the process.
+func stoppableReader(ctx context.Context, open func() (*os.File, error)) io.ReadCloser {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	go func() {
+		defer stop()
+		f, err := open() // Opening a named pipe can stall too.
+		if err == nil {
+			_, err = io.Copy(w, f)
+			_ = f.Close() // It was only read.
+		}
+		w.CloseWithError(err)
+	}()
+	return r
 }
 
 func (a *app) restoreCommand() *cobra.Command {
@@ -88,13 +112,13 @@ absent or empty. Nothing can open the directory until all of it is verified.`,
 			if err != nil {
 				return err
 			}
-			in := os.Stdin
-			if args[0] != "-" {
-				if in, err = os.Open(args[0]); err != nil {
-					return err
+			in := stoppableReader(cmd.Context(), func() (*os.File, error) {
+				if args[0] == "-" {
+					return os.Stdin, nil
 				}
-				defer func() { _ = in.Close() }() // It is only read.
-			}
+				return os.Open(args[0])
+			})
+			defer func() { _ = in.Close() }() // It cannot fail.
 			progress, stop := showStages()
 			err = embedded.Restore(cmd.Context(), dir, in, progress)
 			if stop(); err != nil {

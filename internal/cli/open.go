@@ -39,15 +39,22 @@ func (a *app) addBrokerFlags(root *cobra.Command) {
 
 // open is the one place where commands get a client.
 func (a *app) open(how access) (broker, error) {
-	if a.data == "" {
-		return broker{}, usagef("no broker is named; pass --data DIR")
-	}
-	if how == mustExist && !mayHoldBroker(a.data) {
-		return broker{}, fmt.Errorf("there is no broker in %q; check --data, or start one there with weir publish or weir topic set", a.data)
+	if err := a.checkBroker(how); err != nil {
+		return broker{}, err
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	mq, err := embedded.Open(a.data, weir.Logger(log))
 	return broker{Client: mq, exclusive: true}, err
+}
+
+func (a *app) checkBroker(how access) error {
+	if a.data == "" {
+		return usagef("no broker is named; pass --data DIR")
+	}
+	if how == mustExist && !mayHoldBroker(a.data) {
+		return fmt.Errorf("there is no broker in %q; check --data, or start one there with weir publish or weir topic set", a.data)
+	}
+	return nil
 }
 
 // mayHoldBroker is false for a directory in which embedded.Open would start a new broker.

@@ -160,3 +160,28 @@ func TestWatchHoldsTheDirectoryUntilASignal(t *testing.T) {
 	watch.signal(os.Interrupt)
 	watch.wait(0)
 }
+
+func TestBackupRunsBesideAnotherCommand(t *testing.T) {
+	t.Parallel()
+	dir, restored := t.TempDir(), t.TempDir()
+	output(t, dir, "", "publish", "t", "body")
+	watch := start(t, dir, "stats", "--watch")
+	must(watch.stdout.ReadString('\n'))
+	output(t, restored, output(t, dir, "", "backup", "-"), "restore", "-")
+	watch.signal(os.Interrupt)
+	watch.wait(0)
+	if got := output(t, restored, "", "consume", "t", "s"); got != "body\n" {
+		t.Errorf("restored %q", got)
+	}
+}
+
+func TestSignalEndsRestoreWhoseWriterHasStalled(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	output(t, dir, numbered(), "publish", "t")
+	archive := output(t, dir, "", "backup", "-")
+	p := start(t, t.TempDir(), "restore", "-")
+	must(io.WriteString(p.stdin, archive[:len(archive)/2])) // More than a pipe holds, so it has begun.
+	p.signal(os.Interrupt)
+	p.wait(exitInterrupted)
+}

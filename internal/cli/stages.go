@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"fmt"
+	"io"
 	"os"
 	"sync/atomic"
 
@@ -16,29 +18,39 @@ func showStages() (progress func(weir.Progress), stop func()) {
 		return nil, func() {}
 	}
 	var latest atomic.Pointer[weir.Progress]
-	var bar *progressbar.ProgressBar
-	var stage string
-	wipe := func() {
-		if bar != nil {
-			_ = bar.Clear()
-		}
-	}
+	bar := stageBar{w: os.Stderr}
 	halt := every(progressEvery, func() {
-		p := latest.Load()
-		if p == nil {
-			return
+		if p := latest.Load(); p != nil {
+			bar.draw(*p)
 		}
-		if p.Stage != stage {
-			wipe()
-			stage, bar = p.Stage, progressbar.NewOptions64(max(p.Total, 1),
-				progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(p.Stage), progressbar.OptionSetWidth(20),
-				progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(),
-			)
-		}
-		_ = bar.Set64(p.Done)
 	})
 	return func(p weir.Progress) { latest.Store(&p) }, func() {
 		halt()
-		wipe()
+		bar.wipe()
+	}
+}
+
+// stageBar shows no rate or time left. It first sees a stage part way through, and
+// would count all that came before as the work of an instant.
+type stageBar struct {
+	w     io.Writer
+	bar   *progressbar.ProgressBar
+	stage string
+}
+
+func (s *stageBar) draw(p weir.Progress) {
+	if p.Stage != s.stage {
+		s.wipe()
+		s.stage, s.bar = p.Stage, progressbar.NewOptions64(max(p.Total, 1),
+			progressbar.OptionSetWriter(s.w), progressbar.OptionSetDescription(fmt.Sprintf("%s (%s)", p.Stage, formatSize(p.Total))),
+			progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish(),
+		)
+	}
+	_ = s.bar.Set64(p.Done)
+}
+
+func (s *stageBar) wipe() {
+	if s.bar != nil {
+		_ = s.bar.Clear()
 	}
 }
