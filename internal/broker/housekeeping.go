@@ -18,6 +18,8 @@ const (
 	checkpointWork = 128 << 20
 	// A checkpoint follows any change within the first of these, and one that frees a segment within the second.
 	checkpointPeriod, reclaimPeriod = 30 * time.Second, 200 * time.Millisecond
+	// quietPeriod without a change brings the checkpoint forward, so that an idle broker is soon done writing.
+	quietPeriod = 3 * time.Second
 	// movePeriod is how long a segment's use must stand still before it is worth copying from.
 	movePeriod = time.Second
 )
@@ -27,6 +29,7 @@ type housekeeping struct {
 	background sync.WaitGroup
 
 	checkpointAt  int64 // An uptime, or queue.Never while nothing has changed.
+	quietAt       int64 // The same, but each change puts it off.
 	checkpointing bool
 	checkpointed  uint64 // The segment that the last checkpoint ended in.
 	settingsCopy
@@ -39,7 +42,7 @@ type housekeeping struct {
 }
 
 func (h *housekeeping) init() {
-	h.checkpointAt, h.planAt, h.backups = queue.Never, 0, map[uint64]*backupSession{}
+	h.checkpointAt, h.quietAt, h.planAt, h.backups = queue.Never, queue.Never, 0, map[uint64]*backupSession{}
 }
 
 func (e *engine) housekeepingDue() int64 {
@@ -48,7 +51,7 @@ func (e *engine) housekeepingDue() int64 {
 		due = e.backupsDue()
 	}
 	if !e.checkpointing && !e.mustSync {
-		due = min(due, e.checkpointAt)
+		due = min(due, e.checkpointDue())
 	}
 	if e.stopMove == nil {
 		due = min(due, e.planAt)
@@ -56,7 +59,10 @@ func (e *engine) housekeepingDue() int64 {
 	return due
 }
 
+func (h *housekeeping) checkpointDue() int64 { return min(h.checkpointAt, h.quietAt) }
+
 func (e *engine) noteApplied() {
+	e.quietAt = e.after(quietPeriod)
 	period := checkpointPeriod
 	if e.payloads.Emptied() || e.applied.Segment != e.checkpointed && e.shortBy() > 0 {
 		period = reclaimPeriod
@@ -73,7 +79,7 @@ func (e *engine) keepHouse() error {
 	if len(e.backups) > 0 {
 		e.expireBackups()
 	}
-	checkpoint := !e.checkpointing && (e.work >= checkpointWork || e.checkpointAt <= e.uptime())
+	checkpoint := !e.checkpointing && (e.work >= checkpointWork || e.checkpointDue() <= e.uptime())
 	if checkpoint || e.index.Pending() >= datadir.CommitBytes {
 		wasWaiting := e.mustSync
 		switch e.mustSync = e.synced < e.q.Index(); {
@@ -96,7 +102,7 @@ func (e *engine) keepHouse() error {
 // durable and then deletes the segments that it does not need.
 func (e *engine) checkpoint() (finish func() error) {
 	e.commit()
-	e.work, e.checkpointAt, e.checkpointed = 0, queue.Never, e.applied.Segment
+	e.work, e.checkpointAt, e.quietAt, e.checkpointed = 0, queue.Never, queue.Never, e.applied.Segment
 	var unneeded []uint64
 	for _, seg := range e.log.Segments() {
 		// A running move's side segment is listed before the engine hears what is in it.

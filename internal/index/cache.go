@@ -5,7 +5,7 @@ import "github.com/cockroachdb/pebble/v2"
 // Memtables and batches that wait to be flushed are charged to the cache too.
 const (
 	narrowCacheBytes = 8 << 20
-	wideCacheBytes   = 32 << 20
+	wideCacheBytes   = 16 << 20
 )
 
 // cache is Pebble's block cache. A cache cannot grow, so it is made wide and

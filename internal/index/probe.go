@@ -28,7 +28,7 @@ type prober struct {
 }
 
 // Probe is Get for random keys that are mostly absent. In heavy use it takes
-// up to about 55 MiB more memory, and scans the keys that share a first byte
+// up to about 40 MiB more memory, and scans the keys that share a first byte
 // with those probed, in the background, to build a filter over them.
 func (s *Store) Probe(key []byte) (value []byte, ok bool) {
 	if !s.usable() || len(key) == 0 {

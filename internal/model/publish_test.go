@@ -71,7 +71,7 @@ func (r *run) newMessage(topics []*topic, delay, ttl time.Duration, large bool) 
 	if t := topics[0]; len(topics) == 1 {
 		for len(t.ids) > 0 && r.sometimes("after", 20) {
 			id := pick(r, t.ids[max(len(t.ids)-8, 0):])
-			if on := t.message(id); on == nil || msg.Seq == 0 || on.Key != msg.Key || on.Seq <= msg.Seq {
+			if on := t.message(id); msg.Seq == 0 || !t.awaitsLaterSeq(on, msg) {
 				msg.After = append(msg.After, id)
 			}
 		}
@@ -81,6 +81,12 @@ func (r *run) newMessage(topics []*topic, delay, ttl time.Duration, large bool) 
 	}
 	msg.size = int64(len(api.AppendRecord(nil, &msg.Message)) - api.RecordOverhead)
 	return msg
+}
+
+// awaitsLaterSeq reports whether on is, or comes After, a later number of msg's key.
+func (t *topic) awaitsLaterSeq(on, msg *message) bool {
+	return on != nil && (on.Key == msg.Key && on.Seq > msg.Seq ||
+		slices.ContainsFunc(on.After, func(id uint64) bool { return t.awaitsLaterSeq(t.message(id), msg) }))
 }
 
 // nextSeq mostly gives a key's next number, but also skips ahead and repeats.

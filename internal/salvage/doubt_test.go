@@ -161,7 +161,7 @@ func TestNoCommandAfterAGapRemovesAMessageThatTheGapKept(t *testing.T) {
 			func(u user) { u.set(&weirv1.TopicSettings{DiscardExpired: new(false)}) },
 			func(u user) {
 				u.publish(api.Message{Delay: time.Second, TTL: time.Millisecond})
-				time.Sleep(5 * time.Second)
+				time.Sleep(3 * time.Second) // Past the TTL, but short of a checkpoint.
 			},
 		},
 	} {
