@@ -31,15 +31,12 @@ type sample struct {
 }
 
 // samplesOf leaves out what came before a restart of the broker, or before a subscription was made again.
-func samplesOf(snapshots []*weirv1.DescribeResponse, wanted func(name) bool) map[name][]sample {
+func samplesOf(snapshots []*weirv1.DescribeResponse) map[name][]sample {
 	all := map[name][]sample{}
 	for _, snapshot := range sinceRestart(snapshots) {
 		for _, t := range snapshot.GetTopics() {
 			for _, s := range t.GetSubscriptions() {
 				n := name{t.GetName(), s.GetName()}
-				if !wanted(n) {
-					continue
-				}
 				earlier, at := all[n], snapshot.GetTime().AsTime()
 				if last := len(earlier) - 1; last >= 0 && (earlier[last].sub.GetAcked() > s.GetAcked() || earlier[last].at.After(at)) {
 					earlier = nil

@@ -29,7 +29,7 @@ func JudgeSooner(noticeable time.Duration, snapshots ...*weirv1.DescribeResponse
 	if len(snapshots) == 0 {
 		return nil
 	}
-	d, samples := diskOf(snapshots), samplesOf(snapshots, func(name) bool { return true })
+	d, samples := diskOf(snapshots), samplesOf(snapshots)
 	for _, t := range snapshots[len(snapshots)-1].GetTopics() {
 		if len(t.GetSubscriptions()) == 0 && t.GetMessages() > t.GetDelayed() {
 			all = append(all, unsubscribed(t))
@@ -47,22 +47,6 @@ func JudgeSooner(noticeable time.Duration, snapshots ...*weirv1.DescribeResponse
 		return cmp.Or(cmp.Compare(urgency(&b), urgency(&a)), cmp.Compare(b.Backlog, a.Backlog))
 	})
 	return all
-}
-
-// JudgeOne is Judge for one subscription, and reports whether any snapshot has it.
-// While the broker has a storage fault, that is the diagnosis of all.
-func JudgeOne(topic, subscription string, snapshots ...*weirv1.DescribeResponse) (Diagnosis, bool) {
-	wanted, d := name{topic, subscription}, diskOf(snapshots)
-	if d.GetFault() != "" {
-		broker, _ := d.diagnose()
-		broker.Topic, broker.Subscription = topic, subscription
-		return broker, true
-	}
-	samples := samplesOf(snapshots, func(n name) bool { return n == wanted })[wanted]
-	if len(samples) == 0 {
-		return Diagnosis{}, false
-	}
-	return newChart(samples, d).diagnose(), true
 }
 
 func urgency(d *Diagnosis) int {

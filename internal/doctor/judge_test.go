@@ -196,12 +196,12 @@ func TestFirstFindings(t *testing.T) {
 }
 
 func TestText(t *testing.T) {
-	d, _ := JudgeOne("orders", "billing", snapshots(func(m *moment) {
+	d := Judge(snapshots(func(m *moment) {
 		m.flow(505_084, 500, 6)
 		m.topic.Settings.MaxMessages = new(int64(927_000))
 		m.at(weirv1.Activity_ACTIVITY_DATABASE_POOL, 19)
 		m.at(weirv1.Activity_ACTIVITY_DATABASE, 1)
-	})...)
+	})...)[0]
 	const want = `orders/billing is falling behind: 512,000 waiting; 500/s in, 6/s out; full in 14 min.
 Cause: 20 of 20 workers are busy, 19 of them waiting for a database connection at billing.saveOrder (billing/save.go:42). More workers will not help.
   - Messages take 98 ms (p95 98 ms, p99 98 ms).
