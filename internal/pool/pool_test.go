@@ -231,3 +231,20 @@ func TestReport(t *testing.T) {
 		}
 	}
 }
+
+func TestSlowUnevenJobsAreNoSignOfALimitDownstream(t *testing.T) {
+	const pools, reports = 40, 20
+	blamed := 0
+	for seed := range pools {
+		s := simulate(pooltest.Downstream{Latency: pooltest.Fixed(time.Duration(100+37*seed) * ms).Noisy(pooltest.Exponential)}, uint64(seed))
+		s.pool = New(1, 2+seed%15, 2)
+		s.offer(endless)
+		s.Run(pooltest.Settle)
+		for range reports {
+			if s.Run(5 * time.Second); s.pool.Report().Bottleneck == Downstream {
+				blamed++
+			}
+		}
+	}
+	between(t, "the share of reports that blame it", float64(blamed)/(pools*reports), 0, 0.01)
+}

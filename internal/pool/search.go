@@ -16,6 +16,8 @@ const (
 	// Workers must beat worthwhile by these many standard errors to be added, and to
 	// be kept. Otherwise chance alone would grow a pool whose throughput is level.
 	proofToAdd, proofToKeep = 1, 0.3
+	// Nothing but the workers is blamed unless the gain falls short of their step by this many.
+	proofToBlame = 2
 	// A score that moves this much, beyond its noise, means that the downstream has changed.
 	shift = 0.15
 
@@ -239,6 +241,7 @@ func (s *search) blame(o outcome, larger *reading) {
 		if s.size > s.home || s.home == s.most {
 			s.bottleneck = Workers
 		}
+	case o.step-o.gain < proofToBlame*o.doubt: // Chance alone could hide a gain in full proportion.
 	case float64(larger.staged) > (1-math.Exp(o.gain-o.step))/2*float64(larger.busy):
 		s.bottleneck = Stage
 	default:
