@@ -55,6 +55,9 @@ type Thresholds struct {
 	// failures (P1): over FailureShare (0.05) of attempts fail, for FailuresFor (5 minutes).
 	FailureShare float64
 	FailuresFor  time.Duration
+	// blocked_message (P1): messages are blocked, as by a gap in Seq, and the oldest
+	// unfinished one has waited this much (15 minutes) longer than any that is ready.
+	OldestBlocked time.Duration
 	// nearly_full (P1): this share (0.8) of a topic's cap or of the disk is used.
 	FullShare float64
 	// consumer_churn (P1): consumers leave and come back more than this many (5) times a minute.

@@ -97,6 +97,13 @@ groups:
         annotations:
           summary: "{{ $labels.topic }}/{{ $labels.subscription }} fails {{ $value | humanizePercentage }} of its attempts."
 
+      - alert: WeirBlockedMessage
+        expr: weir_oldest_age_seconds - weir_oldest_ready_age_seconds > 900 and ignoring (state) weir_messages{state="blocked"} > 0
+        keep_firing_for: 2m
+        labels: {severity: P1, rule: blocked_message}
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.subscription }} has long had messages behind a gap in Seq, a key or an After."
+
       - alert: WeirTopicNearlyFull
         expr: >-
           weir_topic_messages / ignoring (when_full) weir_topic_max_messages{when_full="wait"} >= 0.8

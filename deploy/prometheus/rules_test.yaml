@@ -170,6 +170,26 @@ tests:
           - exp_labels: {severity: P1, rule: failures, topic: bad, subscription: s}
             exp_annotations: {summary: "bad/s fails 6% of its attempts."}
 
+  - name: WeirBlockedMessage
+    interval: 15s
+    input_series:
+      - {series: 'weir_oldest_age_seconds{topic="bad",subscription="s"}', values: 870+15x9}
+      - {series: 'weir_oldest_ready_age_seconds{topic="bad",subscription="s"}', values: 0x9}
+      - {series: 'weir_messages{topic="bad",subscription="s",state="blocked"}', values: 2x9}
+      - {series: 'weir_oldest_age_seconds{topic="behind",subscription="s"}', values: 870+15x9}
+      - {series: 'weir_oldest_ready_age_seconds{topic="behind",subscription="s"}', values: 860+15x9}
+      - {series: 'weir_messages{topic="behind",subscription="s",state="blocked"}', values: 2x9}
+      - {series: 'weir_oldest_age_seconds{topic="retrying",subscription="s"}', values: 870+15x9}
+      - {series: 'weir_oldest_ready_age_seconds{topic="retrying",subscription="s"}', values: 0x9}
+      - {series: 'weir_messages{topic="retrying",subscription="s",state="blocked"}', values: 0x9}
+    alert_rule_test:
+      - {alertname: WeirBlockedMessage, eval_time: 30s}
+      - alertname: WeirBlockedMessage
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {severity: P1, rule: blocked_message, topic: bad, subscription: s}
+            exp_annotations: {summary: "bad/s has long had messages behind a gap in Seq, a key or an After."}
+
   - name: WeirTopicNearlyFull
     interval: 15s
     input_series:

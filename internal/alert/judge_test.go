@@ -85,7 +85,7 @@ var cases = []struct {
 	},
 	{
 		"full_soon", topic(T{Subscriptions: 1, Messages: 150, MaxMessages: 1000, MessagesTrend: 1}),
-		"1m30s P0 full_soon orders: It will be full in 14m: it holds 150 messages, and its cap is 1,000 messages.",
+		"1m30s P0 full_soon orders: It will be full in 14 min: it holds 150 messages, and its cap is 1,000 messages.",
 		[]history.Snapshot{
 			topic(T{Subscriptions: 1, Messages: 80, MaxMessages: 1000, MessagesTrend: 1}), topic(T{Subscriptions: 1, Messages: 700, MaxMessages: 1000, MessagesTrend: -9}),
 			topic(T{Subscriptions: 1, Messages: 1000, MaxMessages: 1000, DropsOldest: true}),
@@ -93,7 +93,7 @@ var cases = []struct {
 	},
 	{
 		"full_soon", broker(B{DiskBytes: 100 << 30, DiskFree: 50 << 30, DiskFloor: 5 << 30, DiskTrend: 100 << 20}),
-		"1m30s P0 full_soon the broker: Its disk will be full in 7m36s: 50 GiB is free, and publishes must leave 5.0 GiB.",
+		"1m30s P0 full_soon the broker: Its disk will be full in 8 min: 50 GiB is free, and publishes must leave 5.0 GiB.",
 		[]history.Snapshot{broker(B{DiskBytes: 100 << 30, DiskFree: 50 << 30, DiskFloor: 5 << 30, DiskTrend: 40 << 20}), broker(B{DiskFloor: 5})}, Thresholds{FullWithin: -1},
 	},
 	{
@@ -105,7 +105,7 @@ var cases = []struct {
 		[]history.Snapshot{topic(T{Messages: 2, Delayed: 2})}, Thresholds{NoConsumerFor: -1},
 	},
 	{
-		"old_message", sub(S{Ready: 1, Paused: true, OldestReady: 16 * time.Minute}), "0s P0 old_message orders/billing: It has 1 message ready, and the oldest has waited 16m.",
+		"old_message", sub(S{Ready: 1, Paused: true, OldestReady: 16 * time.Minute}), "0s P0 old_message orders/billing: It has 1 message ready, and the oldest has waited 16 min.",
 		[]history.Snapshot{sub(S{Ready: 1, Consumers: 1, Oldest: time.Hour, OldestReady: 15 * time.Minute})}, Thresholds{OldestReady: -1},
 	},
 	{
@@ -115,6 +115,14 @@ var cases = []struct {
 	{
 		"failures", sub(S{Lately: L{Acked: 94, Failed: 6}}), "5m0s P1 failures orders/billing: 6% of its last 100 attempts failed.",
 		[]history.Snapshot{sub(S{Lately: L{Acked: 95, Failed: 5}})}, Thresholds{FailureShare: -1},
+	},
+	{
+		"blocked_message", sub(S{Blocked: 2, Ready: 1, Consumers: 1, Oldest: 16 * time.Minute, OldestReady: time.Second}),
+		"0s P1 blocked_message orders/billing: It has 2 messages behind a gap in Seq, a key or an After, and its oldest has waited 16 min.",
+		[]history.Snapshot{
+			sub(S{Blocked: 2, Oldest: 15 * time.Minute}), sub(S{Retrying: 1, Oldest: time.Hour}),
+			sub(S{Blocked: 2, Ready: 1, Consumers: 1, Oldest: 16 * time.Minute, OldestReady: 14 * time.Minute}),
+		}, Thresholds{OldestBlocked: -1},
 	},
 	{
 		"nearly_full", topic(T{Subscriptions: 1, Bytes: 820, MaxBytes: 1024}), "0s P1 nearly_full orders: It holds 80% of its cap of 1.0 KiB.",
@@ -138,7 +146,7 @@ var cases = []struct {
 		[]history.Snapshot{sub(S{Dead: 1e6})}, Thresholds{DeadLetters: -1},
 	},
 	{
-		"slow_handlers", sub(S{Lately: L{Runs: 2, RunTime: 3 * time.Second}}), "5m0s P2 slow_handlers orders/billing: Its handlers take 1.5s on average.",
+		"slow_handlers", sub(S{Lately: L{Runs: 2, RunTime: 3 * time.Second}}), "5m0s P2 slow_handlers orders/billing: Its handlers take 1.5 s on average.",
 		[]history.Snapshot{sub(S{Lately: L{Runs: 3, RunTime: 3 * time.Second}})}, Thresholds{HandlerTime: -1},
 	},
 	{
@@ -195,7 +203,7 @@ func TestLongHandlersAreSlowThoughMostMinutesFinishNone(t *testing.T) {
 		c.show(sub(S{InFlight: 1, Lately: L{Runs: 1, RunTime: 4 * time.Minute}}), time.Minute)
 		c.show(sub(S{InFlight: 1}), 3*time.Minute)
 	}
-	c.want(t, "5m0s P2 slow_handlers orders/billing: Its handlers take 4m on average.")
+	c.want(t, "5m0s P2 slow_handlers orders/billing: Its handlers take 4 min on average.")
 }
 
 func TestFlappingSettlesIntoOneAlert(t *testing.T) {

@@ -50,6 +50,7 @@ func (t Thresholds) rules() []rule {
 		{name: "old_message", severity: P0, off: t.OldestReady < 0, sub: t.oldMessage},
 		{name: "publishes_refused", severity: P1, off: t.Refused < 0, topic: t.refused},
 		{name: "failures", severity: P1, off: t.FailureShare < 0, wait: t.FailuresFor, sub: t.failures, unsure: betweenOutcomes},
+		{name: "blocked_message", severity: P1, off: t.OldestBlocked < 0, sub: t.blockedMessage},
 		{name: "nearly_full", severity: P1, off: t.FullShare < 0, broker: t.diskNearlyFull, topic: t.capNearlyFull},
 		{name: "consumer_churn", severity: P1, off: t.Churn < 0, sub: t.churn},
 		{name: "pool_full", severity: P1, off: t.PoolFullFor < 0, wait: t.PoolFullFor, sub: poolFull},
@@ -170,6 +171,14 @@ func (t Thresholds) oldMessage(s *history.Sub) string {
 	return fmt.Sprintf("It has %s ready, and the oldest has waited %s.", plain.Counted(s.Ready, "message"), span(s.OldestReady))
 }
 
+// blockedMessage leaves to oldMessage a wait that the ready messages share.
+func (t Thresholds) blockedMessage(s *history.Sub) string {
+	if s.Blocked == 0 || s.Oldest-s.OldestReady <= t.OldestBlocked {
+		return ""
+	}
+	return fmt.Sprintf("It has %s behind a gap in Seq, a key or an After, and its oldest has waited %s.", plain.Counted(s.Blocked, "message"), span(s.Oldest))
+}
+
 func (t Thresholds) refused(topic *history.Topic) string {
 	if topic.Refused < t.Refused {
 		return ""
@@ -237,16 +246,4 @@ func size(bytes int64) string { return syntax.Size.Format(bytes) }
 
 func percent(share float64) string { return humanize.FtoaWithDigits(100*share+1e-9, 1) + "%" }
 
-func span(d time.Duration) string {
-	switch {
-	case d >= 10*time.Minute:
-		d = d.Round(time.Minute)
-	case d >= 10*time.Second:
-		d = d.Round(time.Second)
-	case d >= time.Second:
-		d = d.Round(100 * time.Millisecond)
-	default:
-		d = d.Round(time.Millisecond)
-	}
-	return syntax.Duration.Format(d)
-}
+func span(d time.Duration) string { return plain.Seconds(d.Seconds()) }

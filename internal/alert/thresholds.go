@@ -9,7 +9,8 @@ import (
 	"github.com/weirmq/weir/internal/api"
 )
 
-// Thresholds has the fields of monitor.Thresholds, which says what they mean.
+// Thresholds has the fields of monitor.Thresholds, which says what they mean. That
+// is no alias of this, since go doc would then hide them. The compiler keeps the two alike.
 type Thresholds struct {
 	Backlog        int64
 	BacklogFor     time.Duration
@@ -19,6 +20,7 @@ type Thresholds struct {
 	Refused        int64
 	FailureShare   float64
 	FailuresFor    time.Duration
+	OldestBlocked  time.Duration
 	FullShare      float64
 	Churn          int64
 	PoolFullFor    time.Duration
@@ -38,11 +40,12 @@ func (t Thresholds) withDefaults() Thresholds {
 		OldestReady:   cmp.Or(t.OldestReady, 15*time.Minute),
 		Refused:       cmp.Or(t.Refused, 1),
 		FailureShare:  cmp.Or(t.FailureShare, 0.05), FailuresFor: cmp.Or(t.FailuresFor, 5*time.Minute),
-		FullShare:   cmp.Or(t.FullShare, 0.8),
-		Churn:       cmp.Or(t.Churn, 5),
-		PoolFullFor: cmp.Or(t.PoolFullFor, 30*time.Second),
-		DeadLetters: cmp.Or(t.DeadLetters, 1),
-		HandlerTime: cmp.Or(t.HandlerTime, time.Second), HandlerTimeFor: cmp.Or(t.HandlerTimeFor, 5*time.Minute),
+		OldestBlocked: cmp.Or(t.OldestBlocked, 15*time.Minute),
+		FullShare:     cmp.Or(t.FullShare, 0.8),
+		Churn:         cmp.Or(t.Churn, 5),
+		PoolFullFor:   cmp.Or(t.PoolFullFor, 30*time.Second),
+		DeadLetters:   cmp.Or(t.DeadLetters, 1),
+		HandlerTime:   cmp.Or(t.HandlerTime, time.Second), HandlerTimeFor: cmp.Or(t.HandlerTimeFor, 5*time.Minute),
 		Prefetched:   cmp.Or(t.Prefetched, 500),
 		MemoryBytes:  cmp.Or(t.MemoryBytes, 2<<30),
 		ResolveAfter: cmp.Or(t.ResolveAfter, 2*time.Minute),

@@ -43,6 +43,7 @@ func (d document) thresholds(of yamlfile.Entry, t *monitor.Thresholds) error {
 		field("oldest-ready", period.Flag(&t.OldestReady)),
 		field("refused", count.Flag(&t.Refused)),
 		field("failure-share", part.Flag(&t.FailureShare)), field("failures-for", wait.Flag(&t.FailuresFor)),
+		field("oldest-blocked", period.Flag(&t.OldestBlocked)),
 		field("full-share", part.Flag(&t.FullShare)),
 		field("churn", count.Flag(&t.Churn)),
 		field("pool-full-for", period.Flag(&t.PoolFullFor)),

@@ -40,7 +40,7 @@ Do: Start one.
 https://weir.test/page
 
 [resolved] dead_letters: mail/billing
-After 1m30s. It was: It is bad.`
+After 90 s. It was: It is bad.`
 	eachChat(t, func(t *testing.T, m *mock, target Target) {
 		if target.Kind == DingTalk {
 			target.URL += "&timestamp=1&sign=old"

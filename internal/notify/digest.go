@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -105,7 +104,7 @@ func (d digest) paragraph(a *alert.Alert, escape func(string) string) string {
 		}
 	}
 	if !a.Firing() {
-		add(fmt.Sprintf("After %v. It was: ", a.Resolved.Sub(a.Since).Round(time.Second)), a.Summary)
+		add("After "+plain.Seconds(a.Resolved.Sub(a.Since).Seconds())+". It was: ", a.Summary)
 		return strings.Join(lines, "\n")
 	}
 	add("", a.Summary)

@@ -104,6 +104,24 @@ func TestASlowConsumerIsSeenAndThenForgotten(t *testing.T) {
 	})
 }
 
+func TestAGapInSeqRaisesAnAlertUntilItIsFilled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mq := open(t)
+		s := start(t, Config{Admin: bridge.Broker(mq).Admin()})
+		go func() {
+			_ = mq.Consume(t.Context(), "orders", "billing", func(context.Context, *weir.Delivery) error { return nil })
+		}()
+		for _, seq := range []uint64{2, 1} {
+			_, err := mq.Publish(t.Context(), "orders", weir.Message{Key: "k", Seq: seq})
+			must(t, err)
+			time.Sleep(16 * time.Minute)
+			if all := s.Alerts(); len(all) != 1 || all[0].Rule != "blocked_message" || all[0].Firing() != (seq == 2) {
+				t.Errorf("after Seq %d, got %+v", seq, all)
+			}
+		}
+	})
+}
+
 func TestWhatHappenedBeforeTheStartOrADeletionIsNoNews(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mq := open(t)
