@@ -108,7 +108,7 @@ func (x Change_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Op.Descriptor instead.
 func (Change_Op) EnumDescriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{4, 0}
+	return file_control_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Control is any command in the log other than a publish or a settle. This file
@@ -128,6 +128,7 @@ type Control struct {
 	//	*Control_Unpin
 	//	*Control_Outage
 	//	*Control_Topology
+	//	*Control_Members
 	Command       isControl_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -269,6 +270,15 @@ func (x *Control) GetTopology() *v1.ChangeTopologyRequest {
 	return nil
 }
 
+func (x *Control) GetMembers() *Members {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Members); ok {
+			return x.Members
+		}
+	}
+	return nil
+}
+
 type isControl_Command interface {
 	isControl_Command()
 }
@@ -317,6 +327,10 @@ type Control_Topology struct {
 	Topology *v1.ChangeTopologyRequest `protobuf:"bytes,11,opt,name=topology,proto3,oneof"`
 }
 
+type Control_Members struct {
+	Members *Members `protobuf:"bytes,12,opt,name=members,proto3,oneof"`
+}
+
 func (*Control_SetTopic) isControl_Command() {}
 
 func (*Control_SetSubscription) isControl_Command() {}
@@ -339,6 +353,141 @@ func (*Control_Outage) isControl_Command() {}
 
 func (*Control_Topology) isControl_Command() {}
 
+func (*Control_Members) isControl_Command() {}
+
+// Members is the nodes of a cluster, and replaces what they were.
+type Members struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster uint64                 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Rises by one with each change.
+	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// By address.
+	Members []*Member `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	// A new cluster serves no client until it has this many voters.
+	AwaitedVoters uint32 `protobuf:"varint,4,opt,name=awaited_voters,json=awaitedVoters,proto3" json:"awaited_voters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Members) Reset() {
+	*x = Members{}
+	mi := &file_control_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Members) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Members) ProtoMessage() {}
+
+func (x *Members) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Members.ProtoReflect.Descriptor instead.
+func (*Members) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Members) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Members) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Members) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Members) GetAwaitedVoters() uint32 {
+	if x != nil {
+		return x.AwaitedVoters
+	}
+	return 0
+}
+
+type Member struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// Zero while no node has joined at the address.
+	Id            uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	Voter         bool   `protobuf:"varint,3,opt,name=voter,proto3" json:"voter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_control_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Member) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Member) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Member) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
 // Crashed says that the process before died, so that any message stored so far may have been running.
 type Crashed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -348,7 +497,7 @@ type Crashed struct {
 
 func (x *Crashed) Reset() {
 	*x = Crashed{}
-	mi := &file_control_proto_msgTypes[1]
+	mi := &file_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +509,7 @@ func (x *Crashed) String() string {
 func (*Crashed) ProtoMessage() {}
 
 func (x *Crashed) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[1]
+	mi := &file_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +522,7 @@ func (x *Crashed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crashed.ProtoReflect.Descriptor instead.
 func (*Crashed) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{1}
+	return file_control_proto_rawDescGZIP(), []int{3}
 }
 
 // Remote says whether consumers in other processes may be running messages. If
@@ -387,7 +536,7 @@ type Remote struct {
 
 func (x *Remote) Reset() {
 	*x = Remote{}
-	mi := &file_control_proto_msgTypes[2]
+	mi := &file_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +548,7 @@ func (x *Remote) String() string {
 func (*Remote) ProtoMessage() {}
 
 func (x *Remote) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[2]
+	mi := &file_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +561,7 @@ func (x *Remote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remote.ProtoReflect.Descriptor instead.
 func (*Remote) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{2}
+	return file_control_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Remote) GetPresent() bool {
@@ -434,7 +583,7 @@ type Outage struct {
 
 func (x *Outage) Reset() {
 	*x = Outage{}
-	mi := &file_control_proto_msgTypes[3]
+	mi := &file_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +595,7 @@ func (x *Outage) String() string {
 func (*Outage) ProtoMessage() {}
 
 func (x *Outage) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[3]
+	mi := &file_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +608,7 @@ func (x *Outage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outage.ProtoReflect.Descriptor instead.
 func (*Outage) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{3}
+	return file_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Outage) GetSubscription() uint64 {
@@ -495,7 +644,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_control_proto_msgTypes[4]
+	mi := &file_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +656,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[4]
+	mi := &file_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +669,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{4}
+	return file_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Change) GetOp() Change_Op {
@@ -578,7 +727,7 @@ type Tick struct {
 
 func (x *Tick) Reset() {
 	*x = Tick{}
-	mi := &file_control_proto_msgTypes[5]
+	mi := &file_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +739,7 @@ func (x *Tick) String() string {
 func (*Tick) ProtoMessage() {}
 
 func (x *Tick) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[5]
+	mi := &file_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +752,7 @@ func (x *Tick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tick.ProtoReflect.Descriptor instead.
 func (*Tick) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{5}
+	return file_control_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Tick) GetRetainBytes() int64 {
@@ -630,7 +779,7 @@ type Running struct {
 
 func (x *Running) Reset() {
 	*x = Running{}
-	mi := &file_control_proto_msgTypes[6]
+	mi := &file_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +791,7 @@ func (x *Running) String() string {
 func (*Running) ProtoMessage() {}
 
 func (x *Running) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[6]
+	mi := &file_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +804,7 @@ func (x *Running) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Running.ProtoReflect.Descriptor instead.
 func (*Running) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{6}
+	return file_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Running) GetSubscription() uint64 {
@@ -676,7 +825,7 @@ var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
 	"\n" +
-	"\rcontrol.proto\x12\bweir.log\x1a\x13weir/v1/admin.proto\x1a\x16weir/v1/topology.proto\"\xbf\x04\n" +
+	"\rcontrol.proto\x12\bweir.log\x1a\x13weir/v1/admin.proto\x1a\x16weir/v1/topology.proto\"\xee\x04\n" +
 	"\aControl\x127\n" +
 	"\tset_topic\x18\x01 \x01(\v2\x18.weir.v1.SetTopicRequestH\x00R\bsetTopic\x12L\n" +
 	"\x10set_subscription\x18\x02 \x01(\v2\x1f.weir.v1.SetSubscriptionRequestH\x00R\x0fsetSubscription\x120\n" +
@@ -689,8 +838,18 @@ const file_control_proto_rawDesc = "" +
 	"\x05unpin\x18\t \x01(\v2\x15.weir.v1.UnpinRequestH\x00R\x05unpin\x12*\n" +
 	"\x06outage\x18\n" +
 	" \x01(\v2\x10.weir.log.OutageH\x00R\x06outage\x12<\n" +
-	"\btopology\x18\v \x01(\v2\x1e.weir.v1.ChangeTopologyRequestH\x00R\btopologyB\t\n" +
-	"\acommand\"\t\n" +
+	"\btopology\x18\v \x01(\v2\x1e.weir.v1.ChangeTopologyRequestH\x00R\btopology\x12-\n" +
+	"\amembers\x18\f \x01(\v2\x11.weir.log.MembersH\x00R\amembersB\t\n" +
+	"\acommand\"\x90\x01\n" +
+	"\aMembers\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12*\n" +
+	"\amembers\x18\x03 \x03(\v2\x10.weir.log.MemberR\amembers\x12%\n" +
+	"\x0eawaited_voters\x18\x04 \x01(\rR\rawaitedVoters\"H\n" +
+	"\x06Member\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
+	"\x05voter\x18\x03 \x01(\bR\x05voter\"\t\n" +
 	"\aCrashed\"\"\n" +
 	"\x06Remote\x12\x18\n" +
 	"\apresent\x18\x01 \x01(\bR\apresent\"B\n" +
@@ -745,42 +904,46 @@ func file_control_proto_rawDescGZIP() []byte {
 }
 
 var file_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_control_proto_goTypes = []any{
 	(Change_Op)(0),                    // 0: weir.log.Change.Op
 	(*Control)(nil),                   // 1: weir.log.Control
-	(*Crashed)(nil),                   // 2: weir.log.Crashed
-	(*Remote)(nil),                    // 3: weir.log.Remote
-	(*Outage)(nil),                    // 4: weir.log.Outage
-	(*Change)(nil),                    // 5: weir.log.Change
-	(*Tick)(nil),                      // 6: weir.log.Tick
-	(*Running)(nil),                   // 7: weir.log.Running
-	(*v1.SetTopicRequest)(nil),        // 8: weir.v1.SetTopicRequest
-	(*v1.SetSubscriptionRequest)(nil), // 9: weir.v1.SetSubscriptionRequest
-	(*v1.DeleteRequest)(nil),          // 10: weir.v1.DeleteRequest
-	(*v1.SeekRequest)(nil),            // 11: weir.v1.SeekRequest
-	(*v1.UnpinRequest)(nil),           // 12: weir.v1.UnpinRequest
-	(*v1.ChangeTopologyRequest)(nil),  // 13: weir.v1.ChangeTopologyRequest
+	(*Members)(nil),                   // 2: weir.log.Members
+	(*Member)(nil),                    // 3: weir.log.Member
+	(*Crashed)(nil),                   // 4: weir.log.Crashed
+	(*Remote)(nil),                    // 5: weir.log.Remote
+	(*Outage)(nil),                    // 6: weir.log.Outage
+	(*Change)(nil),                    // 7: weir.log.Change
+	(*Tick)(nil),                      // 8: weir.log.Tick
+	(*Running)(nil),                   // 9: weir.log.Running
+	(*v1.SetTopicRequest)(nil),        // 10: weir.v1.SetTopicRequest
+	(*v1.SetSubscriptionRequest)(nil), // 11: weir.v1.SetSubscriptionRequest
+	(*v1.DeleteRequest)(nil),          // 12: weir.v1.DeleteRequest
+	(*v1.SeekRequest)(nil),            // 13: weir.v1.SeekRequest
+	(*v1.UnpinRequest)(nil),           // 14: weir.v1.UnpinRequest
+	(*v1.ChangeTopologyRequest)(nil),  // 15: weir.v1.ChangeTopologyRequest
 }
 var file_control_proto_depIdxs = []int32{
-	8,  // 0: weir.log.Control.set_topic:type_name -> weir.v1.SetTopicRequest
-	9,  // 1: weir.log.Control.set_subscription:type_name -> weir.v1.SetSubscriptionRequest
-	10, // 2: weir.log.Control.delete:type_name -> weir.v1.DeleteRequest
-	11, // 3: weir.log.Control.seek:type_name -> weir.v1.SeekRequest
-	5,  // 4: weir.log.Control.change:type_name -> weir.log.Change
-	6,  // 5: weir.log.Control.tick:type_name -> weir.log.Tick
-	2,  // 6: weir.log.Control.crashed:type_name -> weir.log.Crashed
-	3,  // 7: weir.log.Control.remote:type_name -> weir.log.Remote
-	12, // 8: weir.log.Control.unpin:type_name -> weir.v1.UnpinRequest
-	4,  // 9: weir.log.Control.outage:type_name -> weir.log.Outage
-	13, // 10: weir.log.Control.topology:type_name -> weir.v1.ChangeTopologyRequest
-	0,  // 11: weir.log.Change.op:type_name -> weir.log.Change.Op
-	7,  // 12: weir.log.Tick.running:type_name -> weir.log.Running
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	10, // 0: weir.log.Control.set_topic:type_name -> weir.v1.SetTopicRequest
+	11, // 1: weir.log.Control.set_subscription:type_name -> weir.v1.SetSubscriptionRequest
+	12, // 2: weir.log.Control.delete:type_name -> weir.v1.DeleteRequest
+	13, // 3: weir.log.Control.seek:type_name -> weir.v1.SeekRequest
+	7,  // 4: weir.log.Control.change:type_name -> weir.log.Change
+	8,  // 5: weir.log.Control.tick:type_name -> weir.log.Tick
+	4,  // 6: weir.log.Control.crashed:type_name -> weir.log.Crashed
+	5,  // 7: weir.log.Control.remote:type_name -> weir.log.Remote
+	14, // 8: weir.log.Control.unpin:type_name -> weir.v1.UnpinRequest
+	6,  // 9: weir.log.Control.outage:type_name -> weir.log.Outage
+	15, // 10: weir.log.Control.topology:type_name -> weir.v1.ChangeTopologyRequest
+	2,  // 11: weir.log.Control.members:type_name -> weir.log.Members
+	3,  // 12: weir.log.Members.members:type_name -> weir.log.Member
+	0,  // 13: weir.log.Change.op:type_name -> weir.log.Change.Op
+	9,  // 14: weir.log.Tick.running:type_name -> weir.log.Running
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
@@ -800,6 +963,7 @@ func file_control_proto_init() {
 		(*Control_Unpin)(nil),
 		(*Control_Outage)(nil),
 		(*Control_Topology)(nil),
+		(*Control_Members)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -807,7 +971,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -965,9 +965,11 @@ type Broker struct {
 	// What the log takes.
 	DiskUsedBytes int64 `protobuf:"varint,9,opt,name=disk_used_bytes,json=diskUsedBytes,proto3" json:"disk_used_bytes,omitempty"`
 	// Of its process: memory held from the system, CPU time so far, and processors that it may use.
-	MemoryBytes   int64   `protobuf:"varint,10,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
-	CpuSeconds    float64 `protobuf:"fixed64,11,opt,name=cpu_seconds,json=cpuSeconds,proto3" json:"cpu_seconds,omitempty"`
-	Processors    int64   `protobuf:"varint,12,opt,name=processors,proto3" json:"processors,omitempty"`
+	MemoryBytes int64   `protobuf:"varint,10,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	CpuSeconds  float64 `protobuf:"fixed64,11,opt,name=cpu_seconds,json=cpuSeconds,proto3" json:"cpu_seconds,omitempty"`
+	Processors  int64   `protobuf:"varint,12,opt,name=processors,proto3" json:"processors,omitempty"`
+	// Set if it is the leader of a cluster, which all the above is then of.
+	Cluster       *ClusterView `protobuf:"bytes,13,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1084,6 +1086,13 @@ func (x *Broker) GetProcessors() int64 {
 		return x.Processors
 	}
 	return 0
+}
+
+func (x *Broker) GetCluster() *ClusterView {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
 }
 
 type Topic struct {
@@ -3928,7 +3937,7 @@ var File_weir_v1_admin_proto protoreflect.FileDescriptor
 
 const file_weir_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x13weir/v1/admin.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/report.proto\x1a\x16weir/v1/settings.proto\x1a\x16weir/v1/topology.proto\"\xa4\x01\n" +
+	"\x13weir/v1/admin.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15weir/v1/cluster.proto\x1a\x14weir/v1/report.proto\x1a\x16weir/v1/settings.proto\x1a\x16weir/v1/topology.proto\"\xa4\x01\n" +
 	"\x0fSetTopicRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x122\n" +
 	"\bsettings\x18\x02 \x01(\v2\x16.weir.v1.TopicSettingsR\bsettings\x12!\n" +
@@ -3978,7 +3987,7 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x10DescribeResponse\x12&\n" +
 	"\x06topics\x18\x01 \x03(\v2\x0e.weir.v1.TopicR\x06topics\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
-	"\x06broker\x18\x03 \x01(\v2\x0f.weir.v1.BrokerR\x06broker\"\x80\x04\n" +
+	"\x06broker\x18\x03 \x01(\v2\x0f.weir.v1.BrokerR\x06broker\"\xb0\x04\n" +
 	"\x06Broker\x124\n" +
 	"\astarted\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12\x14\n" +
 	"\x05fault\x18\x02 \x01(\tR\x05fault\x125\n" +
@@ -3996,7 +4005,8 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"cpuSeconds\x12\x1e\n" +
 	"\n" +
 	"processors\x18\f \x01(\x03R\n" +
-	"processors\"\x8e\x04\n" +
+	"processors\x12.\n" +
+	"\acluster\x18\r \x01(\v2\x14.weir.v1.ClusterViewR\acluster\"\x8e\x04\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\bsettings\x18\x02 \x01(\v2\x16.weir.v1.TopicSettingsR\bsettings\x12;\n" +
@@ -4344,11 +4354,12 @@ var file_weir_v1_admin_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),    // 56: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),      // 57: google.protobuf.Duration
 	(*Histogram)(nil),                // 58: weir.v1.Histogram
-	(*ConsumerReport)(nil),           // 59: weir.v1.ConsumerReport
-	(*ChangeTopologyRequest)(nil),    // 60: weir.v1.ChangeTopologyRequest
-	(*WatchTopologyRequest)(nil),     // 61: weir.v1.WatchTopologyRequest
-	(*ChangeTopologyResponse)(nil),   // 62: weir.v1.ChangeTopologyResponse
-	(*WatchTopologyResponse)(nil),    // 63: weir.v1.WatchTopologyResponse
+	(*ClusterView)(nil),              // 59: weir.v1.ClusterView
+	(*ConsumerReport)(nil),           // 60: weir.v1.ConsumerReport
+	(*ChangeTopologyRequest)(nil),    // 61: weir.v1.ChangeTopologyRequest
+	(*WatchTopologyRequest)(nil),     // 62: weir.v1.WatchTopologyRequest
+	(*ChangeTopologyResponse)(nil),   // 63: weir.v1.ChangeTopologyResponse
+	(*WatchTopologyResponse)(nil),    // 64: weir.v1.WatchTopologyResponse
 }
 var file_weir_v1_admin_proto_depIdxs = []int32{
 	54, // 0: weir.v1.SetTopicRequest.settings:type_name -> weir.v1.TopicSettings
@@ -4365,98 +4376,99 @@ var file_weir_v1_admin_proto_depIdxs = []int32{
 	58, // 11: weir.v1.Broker.publish_time:type_name -> weir.v1.Histogram
 	58, // 12: weir.v1.Broker.sync_time:type_name -> weir.v1.Histogram
 	57, // 13: weir.v1.Broker.writing_for:type_name -> google.protobuf.Duration
-	54, // 14: weir.v1.Topic.settings:type_name -> weir.v1.TopicSettings
-	15, // 15: weir.v1.Topic.subscriptions:type_name -> weir.v1.Subscription
-	55, // 16: weir.v1.Subscription.settings:type_name -> weir.v1.SubscriptionSettings
-	23, // 17: weir.v1.Subscription.dead_by_reason:type_name -> weir.v1.DeadCount
-	56, // 18: weir.v1.Subscription.oldest:type_name -> google.protobuf.Timestamp
-	21, // 19: weir.v1.Subscription.outage:type_name -> weir.v1.Outage
-	22, // 20: weir.v1.Subscription.attached:type_name -> weir.v1.AttachedConsumer
-	11, // 21: weir.v1.Subscription.scaling:type_name -> weir.v1.Scaling
-	16, // 22: weir.v1.Subscription.totals:type_name -> weir.v1.Totals
-	0,  // 23: weir.v1.Subscription.limit:type_name -> weir.v1.Limit
-	17, // 24: weir.v1.Subscription.priorities:type_name -> weir.v1.Priority
-	19, // 25: weir.v1.Subscription.busy_keys:type_name -> weir.v1.BusyKey
-	20, // 26: weir.v1.Subscription.errors:type_name -> weir.v1.ErrorCount
-	56, // 27: weir.v1.Priority.oldest_ready:type_name -> google.protobuf.Timestamp
-	18, // 28: weir.v1.Priority.times:type_name -> weir.v1.Times
-	58, // 29: weir.v1.Times.wait:type_name -> weir.v1.Histogram
-	58, // 30: weir.v1.Times.handler:type_name -> weir.v1.Histogram
-	58, // 31: weir.v1.Times.held:type_name -> weir.v1.Histogram
-	1,  // 32: weir.v1.BusyKey.state:type_name -> weir.v1.State
-	57, // 33: weir.v1.BusyKey.held_for:type_name -> google.protobuf.Duration
-	56, // 34: weir.v1.ErrorCount.last:type_name -> google.protobuf.Timestamp
-	56, // 35: weir.v1.Outage.since:type_name -> google.protobuf.Timestamp
-	59, // 36: weir.v1.AttachedConsumer.report:type_name -> weir.v1.ConsumerReport
-	56, // 37: weir.v1.AttachedConsumer.since:type_name -> google.protobuf.Timestamp
-	56, // 38: weir.v1.AttachedConsumer.reported:type_name -> google.protobuf.Timestamp
-	18, // 39: weir.v1.AttachedConsumer.times:type_name -> weir.v1.Times
-	57, // 40: weir.v1.AttachedConsumer.longest_held:type_name -> google.protobuf.Duration
-	2,  // 41: weir.v1.DeadCount.reason:type_name -> weir.v1.DeadReason
-	8,  // 42: weir.v1.SeekRequest.to:type_name -> weir.v1.Point
-	1,  // 43: weir.v1.Selector.states:type_name -> weir.v1.State
-	2,  // 44: weir.v1.Selector.reason:type_name -> weir.v1.DeadReason
-	56, // 45: weir.v1.Selector.since:type_name -> google.protobuf.Timestamp
-	56, // 46: weir.v1.Selector.until:type_name -> google.protobuf.Timestamp
-	28, // 47: weir.v1.ListMessagesRequest.selector:type_name -> weir.v1.Selector
-	31, // 48: weir.v1.ListMessagesResponse.messages:type_name -> weir.v1.StoredMessage
-	56, // 49: weir.v1.StoredMessage.published:type_name -> google.protobuf.Timestamp
-	56, // 50: weir.v1.StoredMessage.due:type_name -> google.protobuf.Timestamp
-	56, // 51: weir.v1.StoredMessage.expires:type_name -> google.protobuf.Timestamp
-	32, // 52: weir.v1.StoredMessage.standings:type_name -> weir.v1.Standing
-	1,  // 53: weir.v1.Standing.state:type_name -> weir.v1.State
-	33, // 54: weir.v1.Standing.failures:type_name -> weir.v1.Failure
-	2,  // 55: weir.v1.Standing.reason:type_name -> weir.v1.DeadReason
-	56, // 56: weir.v1.Standing.died:type_name -> google.protobuf.Timestamp
-	56, // 57: weir.v1.Standing.retry_at:type_name -> google.protobuf.Timestamp
-	56, // 58: weir.v1.Failure.time:type_name -> google.protobuf.Timestamp
-	28, // 59: weir.v1.ChangeMessagesRequest.selector:type_name -> weir.v1.Selector
-	3,  // 60: weir.v1.ChangeMessagesRequest.action:type_name -> weir.v1.Action
-	57, // 61: weir.v1.TailRequest.wait:type_name -> google.protobuf.Duration
-	31, // 62: weir.v1.TailResponse.messages:type_name -> weir.v1.StoredMessage
-	44, // 63: weir.v1.ListPushesResponse.pushes:type_name -> weir.v1.Push
-	47, // 64: weir.v1.AwaitDeadLettersResponse.dead_letters:type_name -> weir.v1.DeadLetter
-	2,  // 65: weir.v1.DeadLetter.reason:type_name -> weir.v1.DeadReason
-	31, // 66: weir.v1.DeadLetter.message:type_name -> weir.v1.StoredMessage
-	4,  // 67: weir.v1.Admin.SetTopic:input_type -> weir.v1.SetTopicRequest
-	6,  // 68: weir.v1.Admin.SetSubscription:input_type -> weir.v1.SetSubscriptionRequest
-	9,  // 69: weir.v1.Admin.Describe:input_type -> weir.v1.DescribeRequest
-	24, // 70: weir.v1.Admin.Delete:input_type -> weir.v1.DeleteRequest
-	26, // 71: weir.v1.Admin.Seek:input_type -> weir.v1.SeekRequest
-	29, // 72: weir.v1.Admin.ListMessages:input_type -> weir.v1.ListMessagesRequest
-	34, // 73: weir.v1.Admin.ChangeMessages:input_type -> weir.v1.ChangeMessagesRequest
-	36, // 74: weir.v1.Admin.Tail:input_type -> weir.v1.TailRequest
-	38, // 75: weir.v1.Admin.LastSeq:input_type -> weir.v1.LastSeqRequest
-	40, // 76: weir.v1.Admin.Unpin:input_type -> weir.v1.UnpinRequest
-	42, // 77: weir.v1.Admin.ListPushes:input_type -> weir.v1.ListPushesRequest
-	60, // 78: weir.v1.Admin.ChangeTopology:input_type -> weir.v1.ChangeTopologyRequest
-	61, // 79: weir.v1.Admin.WatchTopology:input_type -> weir.v1.WatchTopologyRequest
-	45, // 80: weir.v1.Admin.AwaitDeadLetters:input_type -> weir.v1.AwaitDeadLettersRequest
-	48, // 81: weir.v1.Admin.BeginBackup:input_type -> weir.v1.BeginBackupRequest
-	50, // 82: weir.v1.Admin.ReadBackup:input_type -> weir.v1.ReadBackupRequest
-	52, // 83: weir.v1.Admin.EndBackup:input_type -> weir.v1.EndBackupRequest
-	5,  // 84: weir.v1.Admin.SetTopic:output_type -> weir.v1.SetTopicResponse
-	7,  // 85: weir.v1.Admin.SetSubscription:output_type -> weir.v1.SetSubscriptionResponse
-	12, // 86: weir.v1.Admin.Describe:output_type -> weir.v1.DescribeResponse
-	25, // 87: weir.v1.Admin.Delete:output_type -> weir.v1.DeleteResponse
-	27, // 88: weir.v1.Admin.Seek:output_type -> weir.v1.SeekResponse
-	30, // 89: weir.v1.Admin.ListMessages:output_type -> weir.v1.ListMessagesResponse
-	35, // 90: weir.v1.Admin.ChangeMessages:output_type -> weir.v1.ChangeMessagesResponse
-	37, // 91: weir.v1.Admin.Tail:output_type -> weir.v1.TailResponse
-	39, // 92: weir.v1.Admin.LastSeq:output_type -> weir.v1.LastSeqResponse
-	41, // 93: weir.v1.Admin.Unpin:output_type -> weir.v1.UnpinResponse
-	43, // 94: weir.v1.Admin.ListPushes:output_type -> weir.v1.ListPushesResponse
-	62, // 95: weir.v1.Admin.ChangeTopology:output_type -> weir.v1.ChangeTopologyResponse
-	63, // 96: weir.v1.Admin.WatchTopology:output_type -> weir.v1.WatchTopologyResponse
-	46, // 97: weir.v1.Admin.AwaitDeadLetters:output_type -> weir.v1.AwaitDeadLettersResponse
-	49, // 98: weir.v1.Admin.BeginBackup:output_type -> weir.v1.BeginBackupResponse
-	51, // 99: weir.v1.Admin.ReadBackup:output_type -> weir.v1.ReadBackupResponse
-	53, // 100: weir.v1.Admin.EndBackup:output_type -> weir.v1.EndBackupResponse
-	84, // [84:101] is the sub-list for method output_type
-	67, // [67:84] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	59, // 14: weir.v1.Broker.cluster:type_name -> weir.v1.ClusterView
+	54, // 15: weir.v1.Topic.settings:type_name -> weir.v1.TopicSettings
+	15, // 16: weir.v1.Topic.subscriptions:type_name -> weir.v1.Subscription
+	55, // 17: weir.v1.Subscription.settings:type_name -> weir.v1.SubscriptionSettings
+	23, // 18: weir.v1.Subscription.dead_by_reason:type_name -> weir.v1.DeadCount
+	56, // 19: weir.v1.Subscription.oldest:type_name -> google.protobuf.Timestamp
+	21, // 20: weir.v1.Subscription.outage:type_name -> weir.v1.Outage
+	22, // 21: weir.v1.Subscription.attached:type_name -> weir.v1.AttachedConsumer
+	11, // 22: weir.v1.Subscription.scaling:type_name -> weir.v1.Scaling
+	16, // 23: weir.v1.Subscription.totals:type_name -> weir.v1.Totals
+	0,  // 24: weir.v1.Subscription.limit:type_name -> weir.v1.Limit
+	17, // 25: weir.v1.Subscription.priorities:type_name -> weir.v1.Priority
+	19, // 26: weir.v1.Subscription.busy_keys:type_name -> weir.v1.BusyKey
+	20, // 27: weir.v1.Subscription.errors:type_name -> weir.v1.ErrorCount
+	56, // 28: weir.v1.Priority.oldest_ready:type_name -> google.protobuf.Timestamp
+	18, // 29: weir.v1.Priority.times:type_name -> weir.v1.Times
+	58, // 30: weir.v1.Times.wait:type_name -> weir.v1.Histogram
+	58, // 31: weir.v1.Times.handler:type_name -> weir.v1.Histogram
+	58, // 32: weir.v1.Times.held:type_name -> weir.v1.Histogram
+	1,  // 33: weir.v1.BusyKey.state:type_name -> weir.v1.State
+	57, // 34: weir.v1.BusyKey.held_for:type_name -> google.protobuf.Duration
+	56, // 35: weir.v1.ErrorCount.last:type_name -> google.protobuf.Timestamp
+	56, // 36: weir.v1.Outage.since:type_name -> google.protobuf.Timestamp
+	60, // 37: weir.v1.AttachedConsumer.report:type_name -> weir.v1.ConsumerReport
+	56, // 38: weir.v1.AttachedConsumer.since:type_name -> google.protobuf.Timestamp
+	56, // 39: weir.v1.AttachedConsumer.reported:type_name -> google.protobuf.Timestamp
+	18, // 40: weir.v1.AttachedConsumer.times:type_name -> weir.v1.Times
+	57, // 41: weir.v1.AttachedConsumer.longest_held:type_name -> google.protobuf.Duration
+	2,  // 42: weir.v1.DeadCount.reason:type_name -> weir.v1.DeadReason
+	8,  // 43: weir.v1.SeekRequest.to:type_name -> weir.v1.Point
+	1,  // 44: weir.v1.Selector.states:type_name -> weir.v1.State
+	2,  // 45: weir.v1.Selector.reason:type_name -> weir.v1.DeadReason
+	56, // 46: weir.v1.Selector.since:type_name -> google.protobuf.Timestamp
+	56, // 47: weir.v1.Selector.until:type_name -> google.protobuf.Timestamp
+	28, // 48: weir.v1.ListMessagesRequest.selector:type_name -> weir.v1.Selector
+	31, // 49: weir.v1.ListMessagesResponse.messages:type_name -> weir.v1.StoredMessage
+	56, // 50: weir.v1.StoredMessage.published:type_name -> google.protobuf.Timestamp
+	56, // 51: weir.v1.StoredMessage.due:type_name -> google.protobuf.Timestamp
+	56, // 52: weir.v1.StoredMessage.expires:type_name -> google.protobuf.Timestamp
+	32, // 53: weir.v1.StoredMessage.standings:type_name -> weir.v1.Standing
+	1,  // 54: weir.v1.Standing.state:type_name -> weir.v1.State
+	33, // 55: weir.v1.Standing.failures:type_name -> weir.v1.Failure
+	2,  // 56: weir.v1.Standing.reason:type_name -> weir.v1.DeadReason
+	56, // 57: weir.v1.Standing.died:type_name -> google.protobuf.Timestamp
+	56, // 58: weir.v1.Standing.retry_at:type_name -> google.protobuf.Timestamp
+	56, // 59: weir.v1.Failure.time:type_name -> google.protobuf.Timestamp
+	28, // 60: weir.v1.ChangeMessagesRequest.selector:type_name -> weir.v1.Selector
+	3,  // 61: weir.v1.ChangeMessagesRequest.action:type_name -> weir.v1.Action
+	57, // 62: weir.v1.TailRequest.wait:type_name -> google.protobuf.Duration
+	31, // 63: weir.v1.TailResponse.messages:type_name -> weir.v1.StoredMessage
+	44, // 64: weir.v1.ListPushesResponse.pushes:type_name -> weir.v1.Push
+	47, // 65: weir.v1.AwaitDeadLettersResponse.dead_letters:type_name -> weir.v1.DeadLetter
+	2,  // 66: weir.v1.DeadLetter.reason:type_name -> weir.v1.DeadReason
+	31, // 67: weir.v1.DeadLetter.message:type_name -> weir.v1.StoredMessage
+	4,  // 68: weir.v1.Admin.SetTopic:input_type -> weir.v1.SetTopicRequest
+	6,  // 69: weir.v1.Admin.SetSubscription:input_type -> weir.v1.SetSubscriptionRequest
+	9,  // 70: weir.v1.Admin.Describe:input_type -> weir.v1.DescribeRequest
+	24, // 71: weir.v1.Admin.Delete:input_type -> weir.v1.DeleteRequest
+	26, // 72: weir.v1.Admin.Seek:input_type -> weir.v1.SeekRequest
+	29, // 73: weir.v1.Admin.ListMessages:input_type -> weir.v1.ListMessagesRequest
+	34, // 74: weir.v1.Admin.ChangeMessages:input_type -> weir.v1.ChangeMessagesRequest
+	36, // 75: weir.v1.Admin.Tail:input_type -> weir.v1.TailRequest
+	38, // 76: weir.v1.Admin.LastSeq:input_type -> weir.v1.LastSeqRequest
+	40, // 77: weir.v1.Admin.Unpin:input_type -> weir.v1.UnpinRequest
+	42, // 78: weir.v1.Admin.ListPushes:input_type -> weir.v1.ListPushesRequest
+	61, // 79: weir.v1.Admin.ChangeTopology:input_type -> weir.v1.ChangeTopologyRequest
+	62, // 80: weir.v1.Admin.WatchTopology:input_type -> weir.v1.WatchTopologyRequest
+	45, // 81: weir.v1.Admin.AwaitDeadLetters:input_type -> weir.v1.AwaitDeadLettersRequest
+	48, // 82: weir.v1.Admin.BeginBackup:input_type -> weir.v1.BeginBackupRequest
+	50, // 83: weir.v1.Admin.ReadBackup:input_type -> weir.v1.ReadBackupRequest
+	52, // 84: weir.v1.Admin.EndBackup:input_type -> weir.v1.EndBackupRequest
+	5,  // 85: weir.v1.Admin.SetTopic:output_type -> weir.v1.SetTopicResponse
+	7,  // 86: weir.v1.Admin.SetSubscription:output_type -> weir.v1.SetSubscriptionResponse
+	12, // 87: weir.v1.Admin.Describe:output_type -> weir.v1.DescribeResponse
+	25, // 88: weir.v1.Admin.Delete:output_type -> weir.v1.DeleteResponse
+	27, // 89: weir.v1.Admin.Seek:output_type -> weir.v1.SeekResponse
+	30, // 90: weir.v1.Admin.ListMessages:output_type -> weir.v1.ListMessagesResponse
+	35, // 91: weir.v1.Admin.ChangeMessages:output_type -> weir.v1.ChangeMessagesResponse
+	37, // 92: weir.v1.Admin.Tail:output_type -> weir.v1.TailResponse
+	39, // 93: weir.v1.Admin.LastSeq:output_type -> weir.v1.LastSeqResponse
+	41, // 94: weir.v1.Admin.Unpin:output_type -> weir.v1.UnpinResponse
+	43, // 95: weir.v1.Admin.ListPushes:output_type -> weir.v1.ListPushesResponse
+	63, // 96: weir.v1.Admin.ChangeTopology:output_type -> weir.v1.ChangeTopologyResponse
+	64, // 97: weir.v1.Admin.WatchTopology:output_type -> weir.v1.WatchTopologyResponse
+	46, // 98: weir.v1.Admin.AwaitDeadLetters:output_type -> weir.v1.AwaitDeadLettersResponse
+	49, // 99: weir.v1.Admin.BeginBackup:output_type -> weir.v1.BeginBackupResponse
+	51, // 100: weir.v1.Admin.ReadBackup:output_type -> weir.v1.ReadBackupResponse
+	53, // 101: weir.v1.Admin.EndBackup:output_type -> weir.v1.EndBackupResponse
+	85, // [85:102] is the sub-list for method output_type
+	68, // [68:85] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_admin_proto_init() }
@@ -4464,6 +4476,7 @@ func file_weir_v1_admin_proto_init() {
 	if File_weir_v1_admin_proto != nil {
 		return
 	}
+	file_weir_v1_cluster_proto_init()
 	file_weir_v1_report_proto_init()
 	file_weir_v1_settings_proto_init()
 	file_weir_v1_topology_proto_init()
