@@ -34,7 +34,9 @@ func serveUpgraded(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	u := &upgraded{Conn: conn, in: buffers.Reader, out: buffers.Writer, header: http.Header{}, cancel: cancel}
 
 	// A failure to write stays in the buffer, and shows at the first Flush.
-	_, _ = u.out.WriteString("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + wire.UpgradeProtocol + "\r\n\r\n")
+	_, _ = u.out.WriteString("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + wire.UpgradeProtocol + "\r\n")
+	_ = w.Header().Write(u.out)
+	_, _ = u.out.WriteString("\r\n")
 	if u.FlushError() != nil {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -52,7 +53,11 @@ func (b *Broker) lose(c *conn, cause error) {
 	b.conn = nil
 	b.announce()
 	if !c.idled && !b.closed {
-		b.Logger.Warn("weir lost its server, and is reconnecting", "server", b.server.Host, "error", cause)
+		level := slog.LevelWarn
+		if errors.Is(cause, errMoved) {
+			level = slog.LevelInfo
+		}
+		b.Logger.Log(b.closing, level, "weir lost its server, and is reconnecting", "server", b.server.Host, "error", cause)
 		b.downSince, b.downCause = time.Now(), cause
 	}
 	for _, l := range b.lanes {

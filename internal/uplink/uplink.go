@@ -29,6 +29,8 @@ const (
 	minBackoff, maxBackoff = 20 * time.Millisecond, time.Second
 )
 
+var errMoved = errors.New("another node leads")
+
 // Config says how to reach a server.
 type Config struct {
 	URL    string
@@ -59,6 +61,8 @@ type Broker struct {
 	outage    *time.Timer
 	outageDue time.Time // Zero if it is not set.
 	closed    bool
+	round     context.Context // Of tries at connecting. Reconnect and Close end it.
+	endRound  context.CancelFunc
 
 	lastNumber uint64 // Of transactions and consumers.
 	txns       map[uint64]*txn
@@ -74,6 +78,29 @@ var _ api.Broker = (*Broker)(nil)
 // Dial connects to a server. It tries until ctx ends or, with no deadline, for 30
 // seconds, unless the failure is one that waiting cannot mend.
 func Dial(ctx context.Context, cfg Config) (*Broker, error) {
+	b, err := newBroker(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c, err := b.firstConn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b.adopt(c)
+	go b.supervise(c)
+	return b, nil
+}
+
+// New returns a Broker that connects once it is needed. Its errors are those of a bad Config.
+func New(cfg Config) (*Broker, error) {
+	b, err := newBroker(cfg)
+	if err == nil {
+		go b.supervise(nil)
+	}
+	return b, err
+}
+
+func newBroker(cfg Config) (*Broker, error) {
 	server, err := parseURL(cfg.URL)
 	if err != nil {
 		return nil, err
@@ -89,15 +116,10 @@ func Dial(ctx context.Context, cfg Config) (*Broker, error) {
 		needed: make(chan struct{}, 1), stopped: make(chan struct{}), changed: make(chan struct{}),
 		txns: map[uint64]*txn{}, lanes: map[string]*lane{}, streams: map[uint64]*stream{},
 	}
-	c, err := b.firstConn(ctx)
-	if err != nil {
-		return nil, err
-	}
 	b.closing, b.close = context.WithCancel(context.Background())
+	b.round, b.endRound = context.WithCancel(b.closing)
 	b.outage = time.AfterFunc(patience, b.giveUpOverdue)
 	b.outage.Stop()
-	b.adopt(c)
-	go b.supervise(c)
 	return b, nil
 }
 
@@ -155,38 +177,63 @@ func withContext(err, ctxErr error) error {
 	return fmt.Errorf("%w: %w", err, ctxErr)
 }
 
-// supervise keeps a session going whenever one is needed, until Close.
+// supervise keeps a session going whenever one is needed, until Close. c may be nil.
 func (b *Broker) supervise(c *conn) {
 	defer close(b.stopped)
-	for wait := minBackoff; c != nil; {
+	wait := minBackoff
+	if c == nil {
+		c = b.reconnect(&wait, true)
+	}
+	for c != nil {
 		began := time.Now()
-		b.lose(c, c.serve())
+		cause := c.serve()
+		b.lose(c, cause)
 		if time.Since(began) > maxBackoff {
 			wait = minBackoff
 		}
-		c = b.reconnect(&wait, c.idled)
+		c = b.reconnect(&wait, c.idled || errors.Is(cause, errMoved))
 	}
 }
 
 // reconnect returns the next connection, or nil on Close.
 func (b *Broker) reconnect(wait *time.Duration, atOnce bool) *conn {
-	for ; b.awaitNeed(); atOnce = false {
-		if !atOnce {
-			if !sleep(b.closing, jitter(*wait)) {
-				break
-			}
+	for b.awaitNeed() {
+		b.mu.Lock()
+		round := b.round
+		b.mu.Unlock()
+		if !atOnce && sleep(round, jitter(*wait)) {
 			*wait = min(2**wait, maxBackoff)
 		}
-		c, err := b.connect(b.closing)
+		c, err := b.connect(round)
 		if err == nil {
 			b.adopt(c)
-			return c
 		}
-		if b.closing.Err() == nil {
+		if atOnce = round.Err() != nil; atOnce {
+			*wait = minBackoff
+		}
+		switch {
+		case err == nil && atOnce && b.closing.Err() == nil: // Reconnect may have come too soon to see it.
+			c.breakOff(errMoved)
+			return c
+		case err == nil:
+			return c
+		case !atOnce:
 			b.noteFailure(err)
 		}
 	}
 	return nil
+}
+
+// Reconnect says that Config.Dial now leads to another server. The connection, or
+// the try at one, is dropped, and the next is made with no wait. It does not block.
+func (b *Broker) Reconnect() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.endRound()
+	b.round, b.endRound = context.WithCancel(b.closing)
+	if b.conn != nil {
+		b.conn.cancel(errMoved)
+	}
 }
 
 // busy needs the lock.
