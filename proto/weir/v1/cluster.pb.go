@@ -321,7 +321,9 @@ type ClusterView struct {
 	// By address.
 	Nodes []*Node `protobuf:"bytes,6,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Why this node cannot serve clients, and what to do. Empty while it can.
-	Problem       string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	// How many times this node has seen a new term's leader in the last 10 minutes, other than the first that it knew.
+	LeaderChanges uint32 `protobuf:"varint,8,opt,name=leader_changes,json=leaderChanges,proto3" json:"leader_changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +407,13 @@ func (x *ClusterView) GetProblem() string {
 	return ""
 }
 
+func (x *ClusterView) GetLeaderChanges() uint32 {
+	if x != nil {
+		return x.LeaderChanges
+	}
+	return 0
+}
+
 type Node struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -424,6 +433,7 @@ type Node struct {
 	CopiedBytes    int64 `protobuf:"varint,9,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	CopyTotalBytes int64 `protobuf:"varint,10,opt,name=copy_total_bytes,json=copyTotalBytes,proto3" json:"copy_total_bytes,omitempty"`
 	DiskFreeBytes  int64 `protobuf:"varint,11,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
+	DiskTotalBytes int64 `protobuf:"varint,12,opt,name=disk_total_bytes,json=diskTotalBytes,proto3" json:"disk_total_bytes,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -535,6 +545,13 @@ func (x *Node) GetDiskFreeBytes() int64 {
 	return 0
 }
 
+func (x *Node) GetDiskTotalBytes() int64 {
+	if x != nil {
+		return x.DiskTotalBytes
+	}
+	return 0
+}
+
 var File_weir_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_weir_v1_cluster_proto_rawDesc = "" +
@@ -549,7 +566,7 @@ const file_weir_v1_cluster_proto_rawDesc = "" +
 	"\thand_over\x18\x03 \x01(\tH\x00R\bhandOverB\b\n" +
 	"\x06change\"G\n" +
 	"\x15ChangeClusterResponse\x12.\n" +
-	"\acluster\x18\x01 \x01(\v2\x14.weir.v1.ClusterViewR\acluster\"\xbf\x01\n" +
+	"\acluster\x18\x01 \x01(\v2\x14.weir.v1.ClusterViewR\acluster\"\xe6\x01\n" +
 	"\vClusterView\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04self\x18\x02 \x01(\tR\x04self\x12\x16\n" +
@@ -557,7 +574,8 @@ const file_weir_v1_cluster_proto_rawDesc = "" +
 	"\x04term\x18\x04 \x01(\x04R\x04term\x12!\n" +
 	"\fcommit_index\x18\x05 \x01(\x04R\vcommitIndex\x12#\n" +
 	"\x05nodes\x18\x06 \x03(\v2\r.weir.v1.NodeR\x05nodes\x12\x18\n" +
-	"\aproblem\x18\a \x01(\tR\aproblem\"\xfe\x03\n" +
+	"\aproblem\x18\a \x01(\tR\aproblem\x12%\n" +
+	"\x0eleader_changes\x18\b \x01(\rR\rleaderChanges\"\xa8\x04\n" +
 	"\x04Node\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12&\n" +
@@ -572,7 +590,8 @@ const file_weir_v1_cluster_proto_rawDesc = "" +
 	"\fcopied_bytes\x18\t \x01(\x03R\vcopiedBytes\x12(\n" +
 	"\x10copy_total_bytes\x18\n" +
 	" \x01(\x03R\x0ecopyTotalBytes\x12&\n" +
-	"\x0fdisk_free_bytes\x18\v \x01(\x03R\rdiskFreeBytes\"d\n" +
+	"\x0fdisk_free_bytes\x18\v \x01(\x03R\rdiskFreeBytes\x12(\n" +
+	"\x10disk_total_bytes\x18\f \x01(\x03R\x0ediskTotalBytes\"d\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vROLE_LEADER\x10\x01\x12\x11\n" +
