@@ -22,8 +22,8 @@ type amqpFront struct {
 // It has the rules of [Serve] for an address that other machines can reach, and
 // unless it fails, it takes l over. ctx covers only the call.
 //
-// The first call deletes the queues and exchanges that an earlier run left, and that were not durable.
-// So a broker must have only one Server that serves AMQP.
+// The first call deletes what an earlier run of this [Config.Node] left that was not
+// durable. It fails with [weir.ErrLocked] if another Server of the broker has that name.
 func (s *Server) ServeAMQP(ctx context.Context, l net.Listener, tlsConfig *tls.Config) error {
 	set, err := s.config.checkListener(l.Addr(), tlsConfig)
 	if err != nil {

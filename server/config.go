@@ -25,6 +25,9 @@ type Config struct {
 	// VirtualHosts are those that AMQP clients may open, besides "/". The queue
 	// "orders" in the host "shop" is the topic "shop/orders".
 	VirtualHosts []string
+	// Node tells this Server from the others that serve AMQP for the same broker.
+	// Keep it from one run to the next. Default: "local".
+	Node string
 	// NoPush leaves pushing to URLs to another Server of the same broker.
 	NoPush bool
 	Limits Limits

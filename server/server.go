@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,8 @@ func New(mq *weir.Client, cfg Config) (*Server, error) {
 
 	calls, sessions := s.bounds.Calls(s.drain.Calls()), s.bounds.Sessions(s.drain.Sessions())
 	s.amqp.options = amqp.Options{
-		Broker: sessions, Keys: set.keys, Budget: s.budget, Node: "local", VirtualHosts: cfg.VirtualHosts, Consumers: set.limits.Streams, Log: set.log,
+		Broker: sessions, Keys: set.keys, Budget: s.budget, Node: cmp.Or(cfg.Node, "local"), VirtualHosts: cfg.VirtualHosts,
+		Consumers: set.limits.Streams, Log: set.log,
 	}
 	if set.keys.Empty() {
 		s.apis[nil] = s.routes(calls, sessions)

@@ -48,12 +48,12 @@ func (g *Grants) needDeclare(req *weirv1.DeclareQueue) error {
 	}
 }
 
-// losesMessages reports whether a queue would drop or refuse what others publish, while the server runs.
+// losesMessages reports whether a queue would drop or refuse what others publish.
 func losesMessages(req *weirv1.DeclareQueue) bool {
 	declared, rules := req.GetQueue(), req.GetSettings()
 	table, _ := frame.ParseTable(declared.GetArguments()) // What does not parse has no effect.
 	arguments, _ := topology.ParseArguments(table)
-	return declared.GetOwner() != 0 || declared.GetAutoDelete() || arguments.Expires > 0 ||
+	return declared.GetOwner() != 0 || declared.GetTransientOn() != "" || declared.GetAutoDelete() || arguments.Expires > 0 ||
 		rules.GetMaxAge().AsDuration() > 0 || rules.GetMaxReady() > 0 || rules.GetMaxReadyBytes() > 0
 }
 

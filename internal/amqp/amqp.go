@@ -18,6 +18,7 @@ import (
 	"github.com/weirmq/weir/internal/amqp/frame"
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/budget"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
 // failureRest is the wait before background work tries the broker again.
@@ -28,7 +29,8 @@ type Options struct {
 	Broker api.Broker
 	Keys   *access.Keyring
 	Budget *budget.Budget
-	// Node names this server among those that share the broker. What is not durable lasts until its next start.
+	// Node names this server among those that share the broker. The transient queues that are declared
+	// through it last until it starts again, or is taken to be gone.
 	Node string
 	// VirtualHosts are those besides "/". They must have passed CheckVirtualHosts.
 	VirtualHosts []string
@@ -42,8 +44,9 @@ type Server struct {
 	Options
 	hosts    virtualHosts
 	topology mirror
-	// Messages from before this time, in Unix nanoseconds, may have been delivered with no record of it.
-	started int64
+	node     atomic.Pointer[weirv1.Router] // Its present run.
+	failing  time.Duration                 // How long follow has been.
+	untidy   chan struct{}                 // Wakes sweep.
 
 	ctx        context.Context // Of the background work.
 	stop       context.CancelFunc
@@ -56,21 +59,27 @@ type Server struct {
 
 	mu        sync.Mutex
 	listeners []net.Listener
-	conns     map[*conn]bool
+	conns     map[uint64]*conn
 	closed    bool
+	adrift    bool // It takes no connections.
 }
 
 // New deletes what its node's last run left that was not durable, and starts
 // routing dead letters. Unless it fails, Close must follow.
 func New(ctx context.Context, opts Options) (*Server, error) {
-	s := &Server{Options: opts, hosts: newVirtualHosts(opts.VirtualHosts), conns: map[*conn]bool{}, started: time.Now().UnixNano()}
-	s.routing = make(chan struct{}, 1)
+	s := &Server{Options: opts, hosts: newVirtualHosts(opts.VirtualHosts), conns: map[uint64]*conn{}}
+	s.routing, s.untidy = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.topology.init(opts.Broker.Admin(), s.expire)
-	if err := s.deleteTransient(ctx); err != nil {
+	s.topology = mirror{admin: opts.Broker.Admin(), expire: s.expire, departed: s.askForSweep, began: time.Now(), timers: map[string]*time.Timer{}}
+	err := s.join(ctx)
+	if err == nil {
+		s.repeat("follow the AMQP topology", s.follow)
+		err = errors.Join(s.deleteOrphans(ctx), s.deleteTransientExchanges(ctx))
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("weir: starting AMQP: %w", err), s.Close(ctx))
 	}
-	s.repeat("follow the AMQP topology", func(ctx context.Context) error { return s.topology.update(ctx, true) })
+	s.repeat("delete unused AMQP queues", s.sweep)
 	s.repeat("route AMQP dead letters", func(ctx context.Context) error { return s.routeDeadLetters(ctx, true) })
 	return s, nil
 }
@@ -127,21 +136,29 @@ func (s *Server) accept(socket net.Conn, tlsConfig *tls.Config) {
 	c := newConn(s, socket, tlsConfig)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conns[c] = true; s.closed {
+	if s.conns[c.id] = c; s.closed {
 		c.interrupt(errShutdown)
+	} else if s.adrift {
+		c.interrupt(errAdrift)
 	}
 	s.serving.Go(func() {
 		c.serve()
 		s.mu.Lock()
-		delete(s.conns, c)
+		delete(s.conns, c.id)
 		s.mu.Unlock()
 	})
+}
+
+func (s *Server) connected(id uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.conns[id] != nil
 }
 
 func (s *Server) eachConn(do func(*conn)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for c := range s.conns {
+	for _, c := range s.conns {
 		do(c)
 	}
 }
@@ -177,6 +194,7 @@ func (s *Server) Close(ctx context.Context) error {
 	s.stop()
 	s.background.Wait()
 	s.topology.close()
+	s.leave(ctx)
 	if !inTime() {
 		return ctx.Err()
 	}

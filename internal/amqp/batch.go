@@ -55,7 +55,7 @@ func (ch *channel) publishAlone(m *message, encoded *api.Message) {
 	parts := []route{ch.route.only(func(q *topology.Queue) bool { return !q.Refuses })}
 	for _, q := range ch.route.queues {
 		if q.Refuses {
-			parts = append(parts, routeTo([]*topology.Queue{q}))
+			parts = append(parts, ch.route.only(func(other *topology.Queue) bool { return other == q }))
 		}
 	}
 	ch.confirms.published++

@@ -56,6 +56,7 @@ type conn struct {
 	// ackRun counts the acks since a channel was last sent anything else.
 	ackRun  int
 	readAll bool // The last read emptied the socket.
+	mayLag  bool // The mirror had no lease at the last read, and has not been synced since.
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -151,7 +152,7 @@ func (c idleReader) Read(b []byte) (int, error) {
 	}
 	n, err := c.socket.Read(b)
 	c.turn <- struct{}{}
-	c.readAll = n < len(b)
+	c.readAll, c.mayLag = n < len(b), !c.server.topology.leased()
 	if err != nil {
 		return n, errGone
 	}

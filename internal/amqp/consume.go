@@ -123,6 +123,7 @@ func (ch *channel) cancelAsked(r *frame.Reader) error {
 	}
 	if c := ch.consumers[tag]; c != nil {
 		ch.stopConsumer(c)
+		ch.catchUp()
 		ch.server.consumerGone(c.queue)
 	}
 	return ch.answer(noWait, frame.BasicCancelOk, func(w *frame.Writer) { w.ShortString(tag) })
@@ -131,6 +132,7 @@ func (ch *channel) cancelAsked(r *frame.Reader) error {
 // stopConsumer ends its deliveries. What the client has been sent stays the client's to settle.
 func (ch *channel) stopConsumer(c *consumer) {
 	ch.submitGathered()
+	defer ch.submit(&submission{}, nil) // Its answer shows that a remote broker has heard.
 	if delete(ch.consumers, c.tag); string(c.queueName) == ch.replyTo {
 		ch.replyTo = ""
 	}
@@ -164,7 +166,7 @@ func (c *consumer) ended(err error) {
 	switch {
 	case ch.consumers[c.tag] != c:
 	case !errors.Is(err, api.ErrNotFound):
-		ch.interrupt(err)
+		ch.interrupt(frame.ConnectionForced.Errorf("the consumer '%s' cannot go on: %s", c.tag, replyFor(err).Detail))
 	default:
 		if ch.stopConsumer(c); ch.hearsCancel {
 			ch.reply(ch.number, frame.BasicCancel, func(w *frame.Writer) { w.ShortString(c.tag).Bit(true) })

@@ -79,6 +79,9 @@ func (s *Server) deadLetter(q *topology.Queue, record api.Record, reason string)
 		return nil, nil
 	}
 	host, exchange := s.hosts.of(q.Topic), q.Declared.GetDeadLetterExchange()
+	if prefix := q.Declared.GetPrefix(); prefix != "" { // This server may not have been given its virtual host.
+		host = &virtualHost{prefix: prefix}
+	}
 	var m message
 	if err := m.decode(record, []byte(host.short(q.Topic))); err != nil {
 		return nil, err

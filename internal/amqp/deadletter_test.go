@@ -188,11 +188,16 @@ func TestDeadLettersOutliveTheirVirtualHost(t *testing.T) {
 		c.declare("work", nil)
 		c.declare("wait", routedTo("work", amqp.Table{"x-message-ttl": 600_000}))
 		c.put("wait", "job")
+		c.declare("keyless", amqp.Table{"x-message-ttl": 630_000, "x-dead-letter-exchange": ""})
+		r.must(c.QueueBind("keyless", "", "amq.fanout", false, nil))
+		c.send("amq.fanout", "work", text("by its own key"))
+		r.channel().declare("work", nil)
 		settle()
 		r.cfg.VirtualHosts = nil
 		r.crash()
 		time.Sleep(11 * time.Minute)
-		r.channel().wantQueue("shop/work", "job")
+		r.channel().wantQueue("shop/work", "job", "by its own key")
+		r.channel().wantQueue("work")
 	})
 }
 

@@ -234,31 +234,6 @@ func TestTokens(t *testing.T) {
 	})
 }
 
-func TestTransientQueueComesBack(t *testing.T) {
-	run(t, func(r *rig) {
-		_, err := r.channel().QueueDeclare("orders", false, false, false, false, nil)
-		r.must(err)
-		r.must(r.mq.SetSubscription(r.Context(), "orders", "audit", weir.SubscriptionConfig{}))
-		r.crash()
-		_, err = r.channel().QueueDeclare("orders", false, false, false, false, nil)
-		r.must(err)
-	})
-}
-
-func TestDeadLettersOutliveTheirVirtualHostFlag(t *testing.T) {
-	runWith(t, server.Config{VirtualHosts: []string{"shop"}}, func(r *rig) {
-		c := r.channelAs(amqp.Config{Vhost: "shop"}, "guest")
-		c.declare("work", nil)
-		c.declare("wait", routedTo("work", amqp.Table{"x-message-ttl": 600000}))
-		c.put("wait", "job")
-		settle()
-		r.cfg.VirtualHosts = nil
-		r.crash()
-		time.Sleep(11 * time.Minute)
-		r.channel().wantQueue("shop/work", "job")
-	})
-}
-
 func TestPublisherCannotCapAnothersTopic(t *testing.T) {
 	const secret = "0123456789abcdef0"
 	runWith(t, server.Config{Tokens: []server.Token{{Name: "p", Secret: secret, Publish: []string{"orders"}}}}, func(r *rig) {

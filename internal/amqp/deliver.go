@@ -23,7 +23,7 @@ func (ch *channel) sourceOf(q *topology.Queue, noAck bool) source {
 
 func (s *source) spec(label string, window api.Window, allowance api.Allowance) api.Consumer {
 	return api.Consumer{
-		Topic: s.queue.Topic, Subscription: api.QueueSubscription, Existing: s.queue.Declared != nil,
+		Topic: s.queue.Topic, Subscription: api.QueueSubscription, Existing: s.queue.Declared != nil, Confirmed: true,
 		Name: s.name + "/" + label, Process: s.id, Remote: true, Window: window, Allowance: allowance,
 	}
 }
@@ -53,12 +53,12 @@ func (s *source) writeDelivery(d *api.Delivery, to *consumer, due time.Duration,
 	} else {
 		w.Method(s.number, frame.BasicGetOk)
 	}
-	if w.LongLong(tag).Bit(d.Attempt > 1 || d.Published < s.server.started).ShortBytes(exchange).ShortBytes(key); to == nil {
+	if w.LongLong(tag).Bit(d.Attempt > 1 || d.InDoubt).ShortBytes(exchange).ShortBytes(key); to == nil {
 		w.Long(long(left))
 	}
 	w.End()
 	if w.Content(s.number, properties, body, s.frameMax); !s.noAck {
-		s.ledger.add(held{from: s.queue, Lease: d.Lease, tag: tag, by: to, due: due, attempt: d.Attempt, drops: s.queue.Declared != nil && s.queue.DeadLetterExchange == nil})
+		s.ledger.add(held{Lease: d.Lease, tag: tag, by: to, due: due, attempt: d.Attempt, drops: s.queue.Declared != nil && s.queue.DeadLetterExchange == nil})
 	}
 	return nil
 }

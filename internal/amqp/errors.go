@@ -16,8 +16,8 @@ var codes = []struct {
 }{
 	{api.ErrOutcomeUnknown, frame.InternalError}, {api.ErrDenied, frame.AccessRefused}, {api.ErrNotFound, frame.NotFound},
 	{api.ErrInvalid, frame.PreconditionFailed}, {api.ErrTooLarge, frame.PreconditionFailed}, {api.ErrLocked, frame.PreconditionFailed},
-	{api.ErrFull, frame.PreconditionFailed}, {api.ErrClosed, frame.ConnectionForced}, {api.ErrUnavailable, frame.ConnectionForced},
-	{context.Canceled, frame.ConnectionForced},
+	{api.ErrFull, frame.PreconditionFailed}, {api.ErrLeaseLost, frame.PreconditionFailed},
+	{api.ErrClosed, frame.ConnectionForced}, {api.ErrUnavailable, frame.ConnectionForced}, {context.Canceled, frame.ConnectionForced},
 }
 
 // replyFor gives any error a reply code.

@@ -62,7 +62,7 @@ func (c *conn) transientOn(durable bool) string {
 	if durable {
 		return ""
 	}
-	return c.server.Node
+	return c.server.node.Load().GetRun()
 }
 
 func (ch *channel) declareExchange(r *frame.Reader) error {

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weir/internal/amqp/frame"
 	"github.com/weirmq/weir/internal/api"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
 // readyWait is how long a get waits while messages are ready and kept back, as behind a requeue.
@@ -31,7 +34,6 @@ func (ch *channel) get(r *frame.Reader) error {
 	if fetched >= math.MaxUint16 {
 		return frame.PreconditionFailed.Errorf("the channel holds %d unacknowledged messages from basic.get, which is its limit", fetched)
 	}
-	ch.server.topology.touch(q)
 	from, allowance := ch.sourceOf(q, noAck), ch.server.Budget.Allowance()
 	defer allowance.Release()
 	d, left, err := from.pull(allowance)
@@ -55,7 +57,7 @@ func (ch *channel) get(r *frame.Reader) error {
 
 // pull takes a message if one is ready, and counts those that are left.
 func (s *source) pull(allowance api.Allowance) (d *api.Delivery, left int64, err error) {
-	spec := s.spec("get", api.Window{Messages: 1, Bytes: math.MaxInt}, patient{allowance, s.ctx})
+	spec := s.spec(fmt.Sprintf("get-%x", s.id), api.Window{Messages: 1, Bytes: math.MaxInt}, patient{allowance, s.ctx})
 	if spec.Pull = true; s.server.quiet.Load() {
 		spec.Window = noRoom
 	}
@@ -64,23 +66,42 @@ func (s *source) pull(allowance api.Allowance) (d *api.Delivery, left int64, err
 		return nil, 0, err
 	}
 	defer func() { _ = stream.Close() }() // What Recv returned stays leased.
-	// The broker hands out what is ready before it takes its next request.
-	if left, _, err = s.count(s.queue.Topic); err != nil {
-		return nil, 0, err
+	// The broker hands out what is ready before it takes its next request, and a pull that it has
+	// served is attached no more. So only a description can tell an empty queue from a slow link.
+	for keptBack := false; ; {
+		t, err := s.describe(s.queue.Topic)
+		if err != nil {
+			return nil, 0, err
+		}
+		sub := queueOf(t)
+		if i := slices.IndexFunc(sub.GetAttached(), func(c *weirv1.AttachedConsumer) bool { return c.GetName() == spec.Name }); i >= 0 {
+			if sub.GetReady() == 0 || keptBack {
+				return nil, 0, nil
+			}
+			// A remote broker that has shut the window is stopping, and the next will serve it.
+			keptBack = sub.GetAttached()[i].GetWindow() > 0 || spec.Window == noRoom
+		}
+		if d, err := s.receive(stream); d != nil || err != nil {
+			return d, sub.GetReady(), err
+		}
 	}
-	briefly, cancel := context.WithTimeout(s.ctx, time.Duration(min(left, 1))*readyWait)
+}
+
+// receive returns nil if nothing comes within readyWait.
+func (s *source) receive(stream api.Stream) (*api.Delivery, error) {
+	briefly, cancel := context.WithTimeout(s.ctx, readyWait)
 	defer cancel()
 	events, err := stream.Recv(briefly)
 	if deliveries := unrevoked(&events); len(deliveries) > 0 {
-		return &deliveries[0], left, nil
+		return &deliveries[0], nil
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = nil
 	}
-	return nil, 0, err
+	return nil, err
 }
 
-// patient is an Allowance that waits for memory even in a Recv that waits for no message.
+// patient is an Allowance that waits for memory even in a Recv that soon gives up on a message.
 type patient struct {
 	api.Allowance
 	ctx context.Context

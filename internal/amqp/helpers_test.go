@@ -31,6 +31,7 @@ type rig struct {
 	srv   *server.Server
 	net   faultnet.Memory
 	conns []*amqp.Connection
+	peers *peers       // Nil until there is one.
 	skew  atomic.Int64 // How far the broker's wall clock is ahead.
 }
 
@@ -41,6 +42,7 @@ func runWith(t *testing.T, cfg server.Config, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, cfg)
 		defer r.stop()
+		defer r.stopPeers()
 		test(r)
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirmq/weir/internal/amqp/topology"
 	"github.com/weirmq/weir/internal/api"
 )
 
@@ -14,7 +13,6 @@ import (
 type held struct {
 	api.Lease
 	tag     uint64
-	from    *topology.Queue
 	by      *consumer     // Nil if it came by basic.get.
 	due     time.Duration // From when the connection began.
 	attempt int32

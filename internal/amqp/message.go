@@ -87,7 +87,7 @@ func (m *message) encode(out *api.Message, to *route, scratch *[]byte) error {
 		}
 		out.TTL = max(time.Duration(millis)*time.Millisecond, api.Instant)
 	}
-	if to.delays {
+	if len(to.delayed) > 0 {
 		given, _ := m.Headers().Get("x-delay").Format()
 		millis, _ := strconv.ParseFloat(given, 64) // What is no number is no delay.
 		if millis > 0 {

@@ -7,31 +7,48 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/amqp/topology"
+	"github.com/weirmq/weir/internal/api"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
 // mirror keeps a copy of the broker's topology, and times the queues that expire when unused.
 type mirror struct {
-	admin   weirv1.AdminHandler
-	expire  func(*topology.Queue) (again time.Duration)
-	version atomic.Uint64 // It changes under mu.
+	admin    weirv1.AdminHandler
+	expire   func(*topology.Queue) (again time.Duration)
+	departed func()        // A node has. It must not block.
+	version  atomic.Uint64 // It changes under mu.
+	began    time.Time
+	leaseEnd atomic.Int64 // From began.
 
 	mu     sync.RWMutex
 	table  topology.Table
 	timers map[string]*time.Timer // By topic. Nil once closed.
 }
 
-func (m *mirror) init(admin weirv1.AdminHandler, expire func(*topology.Queue) time.Duration) {
-	m.admin, m.expire, m.timers = admin, expire, map[string]*time.Timer{}
+// sync brings in every change that has been confirmed.
+func (m *mirror) sync(ctx context.Context) error { return m.update(ctx, nil, false) }
+
+// leased reports whether the copy is sure to have every change that has been confirmed.
+func (m *mirror) leased() bool { return time.Since(m.began) < time.Duration(m.leaseEnd.Load()) }
+
+// renew is sync for a node, and gives the copy a new lease unless the broker no longer counts that node.
+func (m *mirror) renew(ctx context.Context, n *weirv1.Router, wait bool) (counted bool, err error) {
+	asked := time.Since(m.began)
+	if err := m.update(ctx, n, wait); err != nil {
+		return false, err
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if counted = m.table.Running(n.GetRun()); counted {
+		m.leaseEnd.Store(int64(asked + api.TopologyLease))
+	}
+	return counted, nil
 }
 
-// sync brings in every change that has been confirmed.
-func (m *mirror) sync(ctx context.Context) error { return m.update(ctx, false) }
-
-func (m *mirror) update(ctx context.Context, wait bool) error {
+func (m *mirror) update(ctx context.Context, n *weirv1.Router, wait bool) error {
 	for {
 		known := m.version.Load()
-		changes, err := m.admin.WatchTopology(ctx, &weirv1.WatchTopologyRequest{Version: known, Wait: wait})
+		changes, err := m.admin.WatchTopology(ctx, &weirv1.WatchTopologyRequest{Version: known, Wait: wait, Router: n})
 		if err != nil || m.apply(known, changes) {
 			return err
 		}
@@ -60,6 +77,9 @@ func (m *mirror) apply(known uint64, changes *weirv1.WatchTopologyResponse) bool
 		if declared := item.GetQueue(); declared != nil {
 			m.retime(declared.GetTopic())
 		}
+		if item.GetRouter() != nil && item.GetRemoved() {
+			m.departed()
+		}
 	}
 	return true
 }
@@ -75,20 +95,11 @@ func (m *mirror) retime(topic string) {
 			again := m.expire(q)
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			if m.timers[topic] == timer { // Else it has gone, or been touched.
+			if m.timers[topic] == timer { // Else it has gone, or been replaced.
 				timer.Reset(again)
 			}
 		})
 		m.timers[topic] = timer
-	}
-}
-
-// touch says that a queue has been used.
-func (m *mirror) touch(q *topology.Queue) {
-	if q.Expires > 0 {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.retime(q.Topic)
 	}
 }
 

@@ -18,12 +18,7 @@ func (c *conn) part(reason error) {
 	}
 	defer time.AfterFunc(partingTime, c.cut).Stop()
 	c.mu.Lock()
-	if errors.Is(reason, errClientClosed) {
-		c.out.Method(0, frame.ConnectionCloseOk).End()
-	} else {
-		c.out.Close(0, frame.ConnectionClose, replyFor(reason), c.method)
-	}
-	c.parted = true
+	c.sayLast(reason, c.method)
 	c.mu.Unlock()
 	if !errors.Is(reason, errClientClosed) && !errors.Is(reason, errShutdown) {
 		c.server.Log.Warn("weir closed an AMQP connection", "peer", c.raw.RemoteAddr().String(), "reason", replyFor(reason).Error())
@@ -36,6 +31,30 @@ func (c *conn) part(reason error) {
 	}()
 	c.awaitClient()
 	<-sent
+}
+
+// sayLast needs mu.
+func (c *conn) sayLast(reason error, cause frame.Method) {
+	switch {
+	case c.parted:
+	case errors.Is(reason, errClientClosed):
+		c.out.Method(0, frame.ConnectionCloseOk).End()
+	default:
+		c.out.Close(0, frame.ConnectionClose, replyFor(reason), cause)
+	}
+	c.parted = true
+}
+
+// abandon closes the connection without first waiting for the broker to take back what it holds.
+func (c *conn) abandon(reason error) {
+	c.interrupt(reason)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.parted {
+		c.sayLast(reason, 0)
+		time.AfterFunc(partingTime, c.cut)
+		c.server.background.Go(c.send)
+	}
 }
 
 // awaitClient discards what the client still sends, until its close-ok or its hanging up. Closing

@@ -50,6 +50,12 @@ func (ch *channel) writeReturn(w *frame.Writer, m *message) {
 // findRoute sets ch.route, which is usually the last message's.
 func (ch *channel) findRoute(m *message) error {
 	mirror, last := &ch.server.topology, &ch.route
+	if ch.mayLag {
+		if err := mirror.sync(ch.ctx); err != nil {
+			return err
+		}
+		ch.mayLag = false
+	}
 	copies := false
 	for _, name := range [...]string{"CC", "BCC"} {
 		if v := m.Headers().Get(name); v != nil {

@@ -220,17 +220,30 @@ func TestACommitThatWaitsIsWithdrawnWithItsConnection(t *testing.T) {
 	})
 }
 
-func TestACommitSaysWhenAnAckCameTooLate(t *testing.T) {
-	run(t, func(r *rig) {
-		c := r.channel()
-		c.declare("q", nil)
-		c.put("q", "1")
-		r.must(c.Tx())
-		r.must(c.get("q").Ack(false))
-		r.must(errOf(r.mq.Seek(r.Context(), "q", "default", weir.FromOldest())))
-		r.channel().get("q")
-		if err := c.TxCommit(); codeOf(err) != amqp.PreconditionFailed {
-			r.Errorf("got %v", err)
+func TestACommitWithAnAckThatCameTooLateStoresNothing(t *testing.T) {
+	runOnEach(t, func(r *rig, c channel) {
+		c.declare("out", nil)
+		for queue, lose := range map[string]func(string){
+			"taken":    func(q string) { r.channel().get(q) },
+			"finished": func(q string) { r.must(r.channel().get(q).Ack(false)) },
+			"ready":    func(string) {},
+		} {
+			tx := c.another()
+			tx.declare(queue, nil)
+			tx.declare("other", nil)
+			tx.put(queue, "1")
+			tx.put("other", "kept")
+			r.must(tx.Tx())
+			r.must(tx.get("other").Ack(false))
+			r.must(tx.get(queue).Ack(false))
+			tx.put("out", "result")
+			r.must(errOf(r.mq.Seek(r.Context(), queue, "default", weir.FromOldest())))
+			lose(queue)
+			if settle(); codeOf(tx.TxCommit()) != amqp.PreconditionFailed {
+				r.Errorf("%s: the commit did not fail", queue)
+			}
+			c.wantQueue("out")
+			c.wantQueue("other", "kept")
 		}
 	})
 }
@@ -242,8 +255,11 @@ func TestACommitMayAckFromADeletedQueue(t *testing.T) {
 		c.put("q", "1")
 		r.must(c.Tx())
 		r.must(c.get("q").Ack(false))
+		c.declare("out", nil)
+		c.put("out", "result")
 		r.must(r.mq.DeleteTopic(r.Context(), "q"))
 		r.must(c.TxCommit())
+		c.wantQueue("out", "result")
 	})
 }
 
@@ -279,14 +295,34 @@ func TestDelayedExchange(t *testing.T) {
 	})
 }
 
-func TestOnlyTheFirstExchangeDelays(t *testing.T) {
+func TestAnyExchangeOnTheWayMayDelay(t *testing.T) {
 	run(t, func(r *rig) {
 		c := r.channel()
-		c.exchange("later", "x-delayed-message", amqp.Table{"x-delayed-type": "direct"})
-		c.bound("q", "later", "", nil)
+		c.exchange("later", "x-delayed-message", amqp.Table{"x-delayed-type": "fanout"})
+		c.exchange("falls", "direct", amqp.Table{"alternate-exchange": "later"})
+		c.exchange("behind", "fanout", nil)
 		r.must(c.ExchangeBind("later", "", "amq.fanout", false, nil))
-		c.send("amq.fanout", "", amqp.Publishing{Body: []byte("now"), Headers: amqp.Table{"x-delay": 5000}})
-		c.wantQueue("q", "now")
+		r.must(c.ExchangeBind("behind", "", "later", false, nil))
+		c.bound("prompt", "amq.fanout", "", nil)
+		c.bound("both", "amq.fanout", "", nil)
+		c.bound("both", "later", "", nil)
+		c.bound("late", "behind", "", nil)
+		c.declare("capped", amqp.Table{"x-max-length": 9, "x-overflow": "reject-publish"})
+		r.must(c.QueueBind("capped", "", "later", false, nil))
+		for _, exchange := range []string{"amq.fanout", "falls"} {
+			c.send(exchange, "", amqp.Publishing{Body: []byte(exchange), Headers: amqp.Table{"x-delay": 5000}})
+			settle()
+		}
+		time.Sleep(4900 * time.Millisecond)
+		c.wantQueue("prompt", "amq.fanout")
+		c.wantQueue("both", "amq.fanout")
+		c.wantQueue("late")
+		c.wantQueue("capped")
+		time.Sleep(200 * time.Millisecond)
+		c.wantQueue("prompt")
+		c.wantQueue("both", "falls")
+		c.wantQueue("late", "amq.fanout", "falls")
+		c.wantQueue("capped", "amq.fanout", "falls")
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirmq/weir/internal/amqp/frame"
 	"github.com/weirmq/weir/internal/api"
 )
 
@@ -18,7 +17,8 @@ func (c *consumer) pump() {
 	for {
 		events, err := c.stream.Recv(c.server.ctx)
 		if events.Link != 0 { // The client's own reconnecting puts everything right.
-			err = frame.ConnectionForced.Errorf("the server has lost its way to the broker")
+			c.interrupt(errAdrift)
+			return
 		}
 		if err == nil {
 			renewer.keep(events.Lease)

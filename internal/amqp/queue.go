@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	mathrand "math/rand/v2"
-	"slices"
 	"strings"
 
 	"github.com/weirmq/weir/internal/amqp/frame"
@@ -46,7 +45,7 @@ func (ch *channel) findToConsume(name string) (*topology.Queue, error) {
 		return q, err
 	}
 	t, err := ch.describe(q.Topic)
-	if err == nil && len(t.GetSubscriptions()) > 0 && !slices.ContainsFunc(t.GetSubscriptions(), isQueue) {
+	if err == nil && len(t.GetSubscriptions()) > 0 && queueOf(t) == nil {
 		_, err = ch.broker.Admin().SetSubscription(ch.ctx, &weirv1.SetSubscriptionRequest{
 			Topic: q.Topic, Subscription: api.QueueSubscription, Start: &weirv1.Point{At: &weirv1.Point_End{End: true}},
 		})
@@ -110,14 +109,29 @@ func (ch *channel) declareQueue(r *frame.Reader) error {
 		return err
 	}
 	ch.lastQueue = ch.host.short(topic)
-	if ch.server.topology.touch(q); noWait {
-		return nil
+	if err := ch.touch(q); err != nil || noWait {
+		return err
 	}
 	ready, consumers, err := ch.count(topic)
 	if err != nil {
 		return err
 	}
 	return ch.answerDeclare(false, ch.lastQueue, ready, consumers)
+}
+
+// touch puts off a queue's x-expires, on every node. To the broker, a use is a consumer, so this is one that takes nothing.
+func (ch *channel) touch(q *topology.Queue) error {
+	if q.Expires == 0 {
+		return nil
+	}
+	from := ch.sourceOf(q, false)
+	spec := from.spec("declare", noRoom, nil)
+	spec.Pull = true
+	stream, err := ch.server.Broker.Attach(ch.ctx, spec)
+	if err != nil {
+		return err
+	}
+	return stream.Close()
 }
 
 func (ch *channel) answerDeclare(noWait bool, name string, ready, consumers int64) error {
@@ -167,7 +181,7 @@ func (c *conn) makeQueue(admin weirv1.AdminHandler, topic string, want *queueReq
 		declared.Owner = c.id
 	}
 	if exchange := want.DeadLetterExchange; exchange != nil {
-		declared.DeadLetterExchange = new(string)
+		declared.DeadLetterExchange, declared.Prefix = new(string), c.host.prefix
 		if *declared.DeadLetterExchange, err = c.host.full(*exchange); *exchange == "" && want.DeadLetterKey != nil {
 			declared.DeadLetterTopic, err = c.host.full(*want.DeadLetterKey)
 		}
@@ -225,26 +239,28 @@ func (c *conn) describe(topic string) (*weirv1.Topic, error) {
 	return res.GetTopics()[0], err
 }
 
-func isQueue(s *weirv1.Subscription) bool { return s.GetName() == api.QueueSubscription }
+// queueOf returns nil if no subscription serves as the topic's queue.
+func queueOf(t *weirv1.Topic) *weirv1.Subscription {
+	for _, s := range t.GetSubscriptions() {
+		if s.GetName() == api.QueueSubscription {
+			return s
+		}
+	}
+	return nil
+}
 
 // count returns a queue's ready messages and its consumers.
 func (c *conn) count(topic string) (ready, consumers int64, err error) {
 	t, err := c.describe(topic)
 	if len(t.GetSubscriptions()) == 0 {
-		ready = t.GetMessages() - t.GetDelayed() + t.GetRetained() // What a first consumer would get.
+		return t.GetMessages() - t.GetDelayed() + t.GetRetained(), 0, err // What a first consumer would get.
 	}
-	for _, s := range t.GetSubscriptions() {
-		if !isQueue(s) {
-			continue
-		}
-		ready = s.GetReady()
-		for _, attached := range s.GetAttached() {
-			if !attached.GetPull() {
-				consumers++
-			}
+	for _, attached := range queueOf(t).GetAttached() {
+		if !attached.GetPull() {
+			consumers++
 		}
 	}
-	return ready, consumers, err
+	return queueOf(t).GetReady(), consumers, err
 }
 
 func (ch *channel) deleteQueue(r *frame.Reader) error {

@@ -1,8 +1,8 @@
 package amqp
 
 import (
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weir/internal/amqp/topology"
 	"github.com/weirmq/weir/internal/api"
@@ -13,8 +13,9 @@ type route struct {
 	queues []*topology.Queue
 	topics []string // Theirs. Nothing changes it, since submitted transactions share it.
 	capped bool     // Some queue is.
-	delays bool     // The exchange does.
 	named  bool     // Its one key is the name of its queue.
+	// delayed are the queues for which x-delay counts.
+	delayed map[*topology.Queue]bool
 
 	// Until the topology changes, it holds for any message with this exchange and only this key.
 	version       uint64 // 0 if it holds for no other.
@@ -32,7 +33,7 @@ func routeTo(queues []*topology.Queue) route {
 // only is the part of a route that keep picks.
 func (r *route) only(keep func(*topology.Queue) bool) route {
 	part := routeTo(slices.DeleteFunc(slices.Clone(r.queues), func(q *topology.Queue) bool { return !keep(q) }))
-	part.delays, part.named = r.delays, r.named
+	part.delayed, part.named = r.delayed, r.named
 	return part
 }
 
@@ -40,21 +41,20 @@ func (r *route) only(keep func(*topology.Queue) bool) route {
 func (m *mirror) route(host *virtualHost, exchange string, keys []string, msg *message) route {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	var queues []*topology.Queue
-	byKeys := true
+	found := topology.Routing{ByKeys: true}
 	if exchange != "" {
-		queues, byKeys = m.table.Route(exchange, keys, msg.Headers())
+		found = m.table.Route(exchange, keys, msg.Headers())
 	} else {
 		for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 			topic, _ := host.full(key) // Another host's name reaches nothing.
 			if q := m.table.Queue(topic); q != nil {
-				queues = append(queues, q)
+				found.Queues = append(found.Queues, q)
 			}
 		}
 	}
-	r := routeTo(queues)
-	r.delays, r.named = m.table.Exchange(exchange).GetDelays(), exchange == "" && len(keys) == 1
-	if byKeys && len(keys) == 1 && len(queues) > 0 {
+	r := routeTo(found.Queues)
+	r.delayed, r.named = found.Delayed, exchange == "" && len(keys) == 1
+	if found.ByKeys && len(keys) == 1 && len(found.Queues) > 0 {
 		r.version, r.exchange, r.key = m.version.Load(), string(msg.exchange), keys[0]
 	}
 	return r
@@ -67,18 +67,31 @@ type bundle struct {
 	records   []byte
 }
 
-// add stores the payload once, unless its priority differs from queue to queue.
+// add stores the payload once, unless its priority or its delay differs from queue to queue.
 func (b *bundle) add(to *route, m *api.Message, priority int) {
-	if priority == 0 {
+	if priority == 0 && m.Delay == 0 {
 		b.addTo(to.topics, m)
 		return
 	}
-	byPriority := map[int][]string{}
-	for _, q := range to.queues {
-		byPriority[q.Priority(priority)] = append(byPriority[q.Priority(priority)], q.Topic)
+	type terms struct {
+		priority int
+		delay    time.Duration
 	}
-	for _, m.Priority = range slices.Sorted(maps.Keys(byPriority)) {
-		b.addTo(byPriority[m.Priority], m)
+	var kinds []terms
+	topics := map[terms][]string{}
+	for _, q := range to.queues {
+		kind := terms{priority: q.Priority(priority)}
+		if to.delayed[q] {
+			kind.delay = m.Delay
+		}
+		if topics[kind] = append(topics[kind], q.Topic); len(topics[kind]) == 1 {
+			kinds = append(kinds, kind)
+		}
+	}
+	variant := *m
+	for _, kind := range kinds {
+		variant.Priority, variant.Delay = kind.priority, kind.delay
+		b.addTo(topics[kind], &variant)
 	}
 }
 

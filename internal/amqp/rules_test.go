@@ -80,11 +80,11 @@ func TestARightToPublishMakesNoQueueThatLosesMessages(t *testing.T) {
 	}}, func(r *rig) {
 		as := func(secret string) channel { return r.channelAs(amqp.Config{}, secret) }
 		for name, arguments := range map[string]amqp.Table{
-			"exclusive": nil, "auto-delete": nil, "expires": {"x-expires": 60_000}, "ttl": {"x-message-ttl": 0},
+			"transient": nil, "exclusive": nil, "auto-delete": nil, "expires": {"x-expires": 60_000}, "ttl": {"x-message-ttl": 0},
 			"length": {"x-max-length": 1}, "bytes": {"x-max-length-bytes": 1}, "routed": routedTo("mine", amqp.Table{}),
 		} {
 			declare := func(secret string) error {
-				return errOf(as(secret).QueueDeclare(name, true, name == "auto-delete", name == "exclusive", false, arguments))
+				return errOf(as(secret).QueueDeclare(name, name != "transient", name == "auto-delete", name == "exclusive", false, arguments))
 			}
 			if err := declare(publisher); codeOf(err) != amqp.AccessRefused {
 				r.Errorf("%s: got %v", name, err)

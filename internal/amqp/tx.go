@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/weirmq/weir/internal/amqp/frame"
-	"github.com/weirmq/weir/internal/amqp/topology"
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/budget"
 )
@@ -44,12 +43,12 @@ func (ch *channel) publishInTx(m *message, encoded *api.Message, returned bool) 
 	return nil
 }
 
-// commit stores the publishes and settles as one Txn.
+// commit stores the publishes and settles as one Txn, or none of them. As on RabbitMQ, a settle for a deleted queue does no harm.
 func (ch *channel) commit(r *frame.Reader) error {
 	if r.Err() != nil || ch.tx == nil {
 		return cmp.Or(r.Err(), errNoTx)
 	}
-	s := &submission{Txn: api.Txn{Publishes: ch.tx.seal()}}
+	s := &submission{Txn: api.Txn{Publishes: ch.tx.seal(), Strict: true}}
 	ch.mu.Lock()
 	for h := range ch.ledger.all() {
 		if h.verdict != 0 {
@@ -65,7 +64,6 @@ func (ch *channel) commit(r *frame.Reader) error {
 	if result.Err != nil {
 		return cmp.Or(context.Cause(ch.ctx), result.Err)
 	}
-	lost := ch.checkRefused(result.Refused)
 	ch.mu.Lock()
 	for h := range ch.ledger.all() {
 		if h.verdict != 0 {
@@ -77,38 +75,7 @@ func (ch *channel) commit(r *frame.Reader) error {
 	ch.mu.Unlock()
 	ch.abandonTx()
 	ch.closeRetired()
-	if lost != nil {
-		return lost
-	}
 	return ch.answer(false, frame.TxCommitOk, nil)
-}
-
-// checkRefused fails if a commit's settle came too late. As on RabbitMQ, one for a deleted queue does no harm.
-func (ch *channel) checkRefused(refusals []api.Refusal) error {
-	if len(refusals) == 0 {
-		return nil
-	}
-	refused := make(map[uint64]bool, len(refusals))
-	for _, r := range refusals {
-		refused[r.ID] = true
-	}
-	if err := ch.server.topology.sync(ch.ctx); err != nil {
-		return err
-	}
-	var from []*topology.Queue
-	ch.mu.Lock()
-	for h := range ch.ledger.all() {
-		if h.verdict != 0 && refused[h.ID] {
-			from = append(from, h.from)
-		}
-	}
-	ch.mu.Unlock()
-	for _, q := range from {
-		if now := ch.server.topology.queue(q.Topic); now != nil && now.Declared.GetId() == q.Declared.GetId() {
-			return frame.PreconditionFailed.Errorf("partial tx completion: a message of %s had been handed out again or removed; the rest is stored", ch.host.describe("queue", q.Topic))
-		}
-	}
-	return nil
 }
 
 func (ch *channel) rollBack(r *frame.Reader) error {

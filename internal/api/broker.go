@@ -57,6 +57,8 @@ type Consumer struct {
 	Remote bool
 	// Existing makes Attach create nothing, and fail with ErrNotFound instead.
 	Existing bool
+	// Confirmed makes Attach wait for a remote broker's answer. Otherwise Recv reports its refusal.
+	Confirmed bool
 	// Priority keeps messages from it while a consumer with a higher one has room.
 	Priority int32
 	// Exclusive makes it the only consumer. An Attach that would make two fails with ErrLocked.
@@ -166,6 +168,9 @@ type Delivery struct {
 	// StartsBatch marks the first of each batch when the consumer asked for
 	// ordered runs. A batch never spans two Events.
 	StartsBatch bool
+	// InDoubt says that an earlier term, or a remote consumer that was lost, may
+	// have had it, though Attempt does not count that.
+	InDoubt bool
 }
 
 // Lease names one hand-out of one message to one subscription.

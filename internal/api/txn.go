@@ -19,6 +19,8 @@ type Txn struct {
 	// Divisible lets the broker store only as many leading messages as a cap has
 	// room for. The Txn must have one Publish and nothing else.
 	Divisible bool
+	// Strict refuses it all, with ErrLeaseLost, if a settle is stale. One of a deleted subscription is only left out.
+	Strict bool
 	// Lazy says that nobody waits for the result, so it may ride with the next sync.
 	Lazy bool
 

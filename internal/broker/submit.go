@@ -159,6 +159,12 @@ func (s *submission) abandon(cause error, in *inbox) {
 
 // write adds an admitted submission to the open entry. publishes may be fewer than it has.
 func (e *engine) write(s *submission, publishes []api.Publish) {
+	if s.txn.Strict {
+		if err := e.checkHeld(s.txn); err != nil {
+			s.answer(api.Result{Err: err})
+			return
+		}
+	}
 	if guard := s.txn.Guard; guard != nil {
 		if err := guard.Writes(); err != nil {
 			s.answer(api.Result{Err: err})
@@ -194,6 +200,16 @@ func (e *engine) write(s *submission, publishes []api.Publish) {
 	if e.builder.Len() >= entryBytes || g.settles >= entryBytes/16 {
 		e.seal()
 	}
+}
+
+func (e *engine) checkHeld(txn *api.Txn) (err error) {
+	for i := 0; i < len(txn.Acks) && err == nil; i++ {
+		err = e.dispatcher.CheckHeld(&txn.Acks[i])
+	}
+	for i := 0; i < len(txn.Settles) && err == nil; i++ {
+		err = e.dispatcher.CheckHeld(&txn.Settles[i].Lease)
+	}
+	return err
 }
 
 // pinSettles checks a submission's leases, and returns the settles that go in the log.

@@ -29,10 +29,23 @@ func (a admin) ChangeTopology(ctx context.Context, req *weirv1.ChangeTopologyReq
 			return res, err
 		}
 	}
-	if _, err := control(ctx, a.b, &logpb.Control{Command: &logpb.Control_Topology{Topology: req}}, announce[struct{}]); err != nil {
+	if n := req.GetJoin(); n != nil {
+		if err := a.awaitName(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	settled := spread
+	if req.GetJoin() != nil || req.GetLeave() != nil { // They change no route.
+		settled = announce[struct{}]
+	}
+	if _, err := control(ctx, a.b, topologyCommand(req), settled); err != nil {
 		return nil, err
 	}
 	return res, nil
+}
+
+func topologyCommand(req *weirv1.ChangeTopologyRequest) *logpb.Control {
+	return &logpb.Control{Command: &logpb.Control_Topology{Topology: req}}
 }
 
 // checkDoomed judges what only the dispatcher knows of a queue, and counts its ready messages.
@@ -54,9 +67,15 @@ func (a admin) WatchTopology(ctx context.Context, req *weirv1.WatchTopologyReque
 	known, wait := req.GetVersion(), req.GetWait()
 	return ask(ctx, a.b, func(e *engine, reply func(*weirv1.WatchTopologyResponse, error)) {
 		base := e.term << versionTermShift
+		over := func() bool { return !wait }
+		if n := req.GetRouter(); n != nil {
+			if e.hear(n, known-base); wait {
+				over = e.passes(e.after(routerWait))
+			}
+		}
 		e.await(ctx, func(err error) { reply(nil, err) }, func() bool {
 			version := base + e.q.TopologyChanges()
-			if wait && version == known {
+			if version == known && !over() {
 				return false
 			}
 			items, ok := e.q.TopologySince(known - base)

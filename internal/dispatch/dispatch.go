@@ -33,6 +33,9 @@ type Dispatcher struct {
 	proposer  Proposer
 	now       queue.Clocks
 	firstTerm uint64
+	began     int64  // An uptime.
+	earlierID uint64 // The last of earlier terms.
+	roll      roll
 
 	subs    map[uint64]*sub
 	last    *sub // Most lookups are of the one just looked up.
@@ -66,7 +69,7 @@ func New(q *queue.Queue, p Proposer, firstTerm uint64, now queue.Clocks) *Dispat
 	d := &Dispatcher{
 		q: q, proposer: p, firstTerm: firstTerm, now: now, lastToken: q.Term() << tokenTermShift,
 		subs: map[uint64]*sub{}, byTopic: map[*queue.Topic][]*sub{}, holding: map[*queue.Topic][]*sub{},
-		runningSuspect: map[uint64]bool{},
+		runningSuspect: map[uint64]bool{}, began: now[queue.Uptime], earlierID: q.LastID(),
 	}
 	if q.Remote() {
 		d.awaitRemoteKeys()

@@ -47,7 +47,7 @@ func (s *sub) deliver(it *item) {
 	c := it.consumer
 	h := &s.d.handout
 	h.Lease, h.Published, h.Expires, h.Attempt = s.leaseOf(it), it.published, it.expires, it.attempt()
-	h.Key, h.Offset, h.Size, h.LastError = it.key, it.offset, it.size, ""
+	h.Key, h.Offset, h.Size, h.LastError, h.InDoubt = it.key, it.offset, it.size, "", it.id <= s.doubtfulID
 	h.StartsBatch, c.deliveredBatch = it.batch != c.deliveredBatch, it.batch
 	if x := it.parked; x != nil && len(x.Failures) > 0 {
 		h.LastError = x.Failures[len(x.Failures)-1].Error

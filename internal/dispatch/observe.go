@@ -154,7 +154,7 @@ func (d *Dispatcher) Consumers(qs *queue.Sub) []*Consumer {
 func (d *Dispatcher) Unused(qs *queue.Sub) time.Duration {
 	switch s := d.find(qs.Number); {
 	case s == nil:
-		return queue.Never
+		return time.Duration(d.uptime() - d.began)
 	case len(s.consumers) > 0:
 		return 0
 	default:

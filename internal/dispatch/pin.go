@@ -76,6 +76,25 @@ func (d *Dispatcher) pinLate(l *api.Lease) (*sub, *item, error) {
 	return s, it, nil
 }
 
+// CheckHeld refuses a lease unless a settle of it would count, or its subscription has been deleted.
+func (d *Dispatcher) CheckHeld(l *api.Lease) error {
+	qs := d.q.Sub(l.Sub)
+	if _, it := d.current(l); it != nil || qs == nil {
+		return nil
+	}
+	s, pos := d.state(qs), queue.Pos(l.Pos)
+	if s.stale(l) {
+		return Lost(l)
+	}
+	if it := s.items.get(pos); it != nil && (it.state == pinned || it.consumer != nil && it.token != l.Token) {
+		return Lost(l)
+	}
+	if _, unfinished := d.q.Standing(qs, pos); !unfinished {
+		return Lost(l)
+	}
+	return nil
+}
+
 // stale reports whether a lease, which may come from anywhere, is known to be past or names no message.
 func (s *sub) stale(l *api.Lease) bool {
 	pos := queue.Pos(l.Pos)

@@ -45,6 +45,7 @@ type sub struct {
 	prioritised        int // Consumers whose Priority is not 0.
 	sweeping           bool
 	minToken           uint64 // Leases from before the last seek are stale.
+	doubtfulID         uint64 // Messages up to this one may have been delivered with no record of it.
 	handedOut          int64
 	terms              terms // As the consumers were last told.
 	sticky             bool
@@ -67,7 +68,7 @@ func termsOf(qs *queue.Sub) terms { return terms{qs.Settings.Lease, qs.Settings.
 func newSub(d *Dispatcher, qs *queue.Sub) *sub {
 	s := &sub{
 		Sub: qs, d: d, items: table{groups: map[queue.Pos]*group{}}, keys: map[uint64]*keyState{},
-		sweeping: qs.Sweeping(), terms: termsOf(qs), sticky: qs.Settings.Sticky, lastUsed: d.uptime(),
+		sweeping: qs.Sweeping(), terms: termsOf(qs), sticky: qs.Settings.Sticky, lastUsed: d.uptime(), doubtfulID: d.earlierID,
 		careful: carefulHandOuts, outage: restoredOutage(qs), bounds: bounds{seenUpTo: d.q.Now()[queue.Wall]},
 	}
 	s.rewind()

@@ -36,7 +36,9 @@ func (a *absences) of(process uint64) *absence {
 func (s *sub) takeBack(c *Consumer, mayBeRunning bool) {
 	var held []*item
 	for it := c.first; it != nil; it = it.next {
-		held = append(held, it)
+		if held = append(held, it); mayBeRunning {
+			s.doubtfulID = max(s.doubtfulID, it.id)
+		}
 	}
 	if slices.Reverse(held); c.absence != nil {
 		s.blame(c.absence, held)

@@ -28,6 +28,10 @@ func (q *Queue) changeTopology(req *weirv1.ChangeTopologyRequest, out *Outcome) 
 		return q.bind(c.Bind)
 	case *weirv1.ChangeTopologyRequest_Unbind:
 		q.unbind(bindingKey(c.Unbind))
+	case *weirv1.ChangeTopologyRequest_Join:
+		return q.addRouter(c.Join)
+	case *weirv1.ChangeTopologyRequest_Leave:
+		q.removeRouter(c.Leave)
 	default:
 		return fmt.Errorf("%w: the request names no change", api.ErrInvalid)
 	}
@@ -67,7 +71,8 @@ func (q *Queue) declareQueue(req *weirv1.DeclareQueue, out *Outcome) error {
 		return nil
 	}
 	item := &weirv1.TopologyItem{Item: &weirv1.TopologyItem_Queue{Queue: declared}}
-	arguments := len(declared.GetArguments()) + len(declared.GetDeadLetterExchange()) + len(declared.GetDeadLetterTopic()) + len(declared.GetTransientOn())
+	arguments := len(declared.GetArguments()) + len(declared.GetDeadLetterExchange()) + len(declared.GetDeadLetterTopic()) +
+		len(declared.GetTransientOn()) + len(declared.GetPrefix())
 	if err := cmp.Or(checkArguments(arguments), q.topology.checkRoom(item)); err != nil {
 		return err
 	}

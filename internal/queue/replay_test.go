@@ -161,7 +161,7 @@ func (w *twins) finish() {
 	w.do(0, func() {
 		w.delete("a", "")
 		w.delete("b", "")
-		w.deleteExchanges()
+		w.deleteExchangesAndRouters()
 	})
 	w.do(30*24*time.Hour, w.tick)
 	w.rest()

@@ -20,11 +20,12 @@ const (
 	journalItems = 1024
 )
 
-// topology is the exchanges, declared queues and bindings. All of it is in memory,
+// topology is the routers, exchanges, declared queues and bindings. All of it is in memory,
 // and each item has a row. Nothing changes an item once it is here.
 type topology struct {
 	items    map[itemKey]*weirv1.TopologyItem
 	from, to map[endpoint]map[itemKey]bool // The bindings at each end.
+	routers  map[string]*weirv1.Router
 	bytes    int
 
 	// The latest changes, and how many there have been since Open. They are not stored.
@@ -36,6 +37,8 @@ type topology struct {
 type itemKey string
 
 func exchangeKey(name string) itemKey { return itemKey("e" + name) }
+
+func routerKey(name string) itemKey { return itemKey("n" + name) }
 
 func queueKey(topic string) itemKey { return itemKey("q" + topic) }
 
@@ -53,6 +56,8 @@ func keyOf(item *weirv1.TopologyItem) itemKey {
 	switch {
 	case item.GetExchange() != nil:
 		return exchangeKey(item.GetExchange().GetName())
+	case item.GetRouter() != nil:
+		return routerKey(item.GetRouter().GetName())
 	case item.GetQueue() != nil:
 		return queueKey(item.GetQueue().GetTopic())
 	default:
@@ -73,7 +78,10 @@ func endsOf(b *weirv1.Binding) (source, destination endpoint) {
 func sizeOf(item *weirv1.TopologyItem) int { return itemBytes + 2*proto.Size(item) }
 
 func (q *Queue) loadTopology() {
-	q.topology = topology{items: map[itemKey]*weirv1.TopologyItem{}, from: map[endpoint]map[itemKey]bool{}, to: map[endpoint]map[itemKey]bool{}}
+	q.topology = topology{
+		items: map[itemKey]*weirv1.TopologyItem{}, routers: map[string]*weirv1.Router{},
+		from: map[endpoint]map[itemKey]bool{}, to: map[endpoint]map[itemKey]bool{},
+	}
 	q.scan(q.key(spaceTopology), 1, func(_, r *codec.Reader) bool {
 		item := &weirv1.TopologyItem{}
 		if readProto(r, item); item.GetQueue() != nil && q.subByName[subName{item.GetQueue().GetTopic(), api.QueueSubscription}] == nil {
@@ -91,6 +99,9 @@ func (q *Queue) topologyRow(key itemKey) []byte { return append(*q.key(spaceTopo
 func (q *Queue) hold(item *weirv1.TopologyItem) {
 	top, key := &q.topology, keyOf(item)
 	top.items[key], top.bytes = item, top.bytes+sizeOf(item)
+	if n := item.GetRouter(); n != nil {
+		top.routers[n.GetName()] = n
+	}
 	if declared := item.GetQueue(); declared != nil {
 		s := q.subByName[subName{declared.GetTopic(), api.QueueSubscription}]
 		s.Topic.Declared = declared
@@ -117,7 +128,8 @@ func unlink(ends map[endpoint]map[itemKey]bool, end endpoint, key itemKey) {
 }
 
 func (top *topology) checkRoom(item *weirv1.TopologyItem) error {
-	if top.bytes+sizeOf(item) > api.MaxTopologyBytes {
+	// A router always fits, since it may be needed to delete the rest.
+	if top.bytes+sizeOf(item) > api.MaxTopologyBytes && item.GetRouter() == nil {
 		return fmt.Errorf("%w: there are %d exchanges, queues and bindings, which take all of the %d bytes that they may; delete some",
 			api.ErrFull, len(top.items), api.MaxTopologyBytes)
 	}
@@ -150,6 +162,9 @@ func (q *Queue) removeItem(key itemKey) *weirv1.TopologyItem {
 	}
 	delete(top.items, key)
 	top.bytes -= sizeOf(item)
+	if n := item.GetRouter(); n != nil {
+		delete(top.routers, n.GetName())
+	}
 	if b := item.GetBinding(); b != nil {
 		source, destination := endsOf(b)
 		unlink(top.from, source, key)
@@ -206,6 +221,8 @@ func (q *Queue) topologyCommands() (commands []*logpb.Control) {
 	for _, item := range q.topology.sorted() {
 		req := &weirv1.ChangeTopologyRequest{}
 		switch item := item.GetItem().(type) {
+		case *weirv1.TopologyItem_Router:
+			req.Change = &weirv1.ChangeTopologyRequest_Join{Join: item.Router}
 		case *weirv1.TopologyItem_Exchange:
 			req.Change = &weirv1.ChangeTopologyRequest_DeclareExchange{DeclareExchange: item.Exchange}
 		case *weirv1.TopologyItem_Queue:

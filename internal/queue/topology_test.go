@@ -15,7 +15,12 @@ func (g *generator) topology(topic string) {
 	if g.chance(30) {
 		binding.Destination, binding.ToExchange = oneOf(g, "x", "y", "z"), true
 	}
-	switch n := g.IntN(20); {
+	router := &weirv1.Router{Name: oneOf(g, "a", "b"), Run: oneOf(g, "1", "2")}
+	switch n := g.IntN(22); {
+	case n == 20:
+		req.Change = &weirv1.ChangeTopologyRequest_Join{Join: router}
+	case n == 21:
+		req.Change = &weirv1.ChangeTopologyRequest_Leave{Leave: router}
 	case n < 4:
 		req.Change = &weirv1.ChangeTopologyRequest_DeclareExchange{DeclareExchange: &weirv1.Exchange{
 			Name: exchange, Kind: weirv1.Exchange_KIND_DIRECT, AutoDelete: g.chance(50),
@@ -39,7 +44,14 @@ func (g *generator) topology(topic string) {
 	g.control(&logpb.Control{Command: &logpb.Control_Topology{Topology: req}})
 }
 
-func (g *generator) deleteExchanges() {
+func (g *generator) deleteExchangesAndRouters() {
+	for _, name := range []string{"a", "b"} {
+		for _, run := range []string{"1", "2"} {
+			g.control(&logpb.Control{Command: &logpb.Control_Topology{Topology: &weirv1.ChangeTopologyRequest{
+				Change: &weirv1.ChangeTopologyRequest_Leave{Leave: &weirv1.Router{Name: name, Run: run}},
+			}}})
+		}
+	}
 	for _, name := range []string{"x", "y", "z"} {
 		g.control(&logpb.Control{Command: &logpb.Control_Topology{Topology: &weirv1.ChangeTopologyRequest{
 			Change: &weirv1.ChangeTopologyRequest_DeleteExchange{DeleteExchange: &weirv1.DeleteExchange{Name: name}},
@@ -70,6 +82,9 @@ func (a *audit) topology() {
 		}
 	}
 	a.require(bytes == top.bytes && bindings == 0 && rows == len(top.items), "the topology's totals are wrong")
+	for _, name := range []string{"a", "b"} {
+		a.require(a.Router(name) == top.items[routerKey(name)].GetRouter(), "router %q is listed wrongly", name)
+	}
 	for _, t := range a.topics {
 		a.require(t.Declared == top.items[queueKey(t.Name)].GetQueue(), "topic %q has the wrong declaration", t.Name)
 		a.require(t.Declared == nil || a.subByName[subName{t.Name, api.QueueSubscription}] != nil, "queue %q has no subscription", t.Name)

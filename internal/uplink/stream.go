@@ -47,8 +47,29 @@ const (
 	flowing
 )
 
-// Attach implements api.Broker. It does not wait for the server: Recv reports a refusal.
+// Attach implements api.Broker. Unless spec is Confirmed it does not wait for the server, and Recv reports a refusal.
 func (b *Broker) Attach(ctx context.Context, spec api.Consumer) (api.Stream, error) {
+	s, err := b.newStream(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	for spec.Confirmed && s.Number() == 0 {
+		b.mu.Lock()
+		err := cmp.Or(s.err, ctx.Err())
+		b.mu.Unlock()
+		if err != nil {
+			_ = s.Close() // It cannot fail.
+			return nil, err
+		}
+		select {
+		case <-s.wake:
+		case <-ctx.Done():
+		}
+	}
+	return s, nil
+}
+
+func (b *Broker) newStream(ctx context.Context, spec api.Consumer) (*stream, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -102,6 +123,7 @@ func (s *stream) take(in *weirv1.Events, at time.Time) {
 	case s.phase == reattaching:
 		s.phase, s.link = resuming, s.link|api.LinkMended
 	case s.spec.Pull && len(in.GetPacked()) == 0:
+		poke(s.wake) // Attach may be waiting.
 		return
 	}
 	s.served = s.served || len(in.GetPacked()) > 0

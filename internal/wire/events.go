@@ -15,6 +15,7 @@ const (
 	startsBatch = 1 << iota
 	hasAttempt  // And the error before it.
 	hasExpiry   // As the time left, since the two clocks may differ.
+	inDoubt
 )
 
 // EncodeEvents fills in news for a consumer. Packed records are appended to out's.
@@ -48,6 +49,9 @@ func pack(out *weirv1.Events, ds []api.Delivery) {
 		flagsAt := len(w.Writer)
 		if w.Byte(0); d.StartsBatch {
 			w.Writer[flagsAt] |= startsBatch
+		}
+		if d.InDoubt {
+			w.Writer[flagsAt] |= inDoubt
 		}
 		if d.Attempt != 1 || d.LastError != "" {
 			w.Writer[flagsAt] |= hasAttempt
@@ -85,7 +89,7 @@ func DecodeEvents(events *api.Events, in *weirv1.Events, arrived time.Time) erro
 		d := api.Delivery{Lease: r.lease(), Attempt: 1}
 		published += r.Int()
 		flags := r.Byte()
-		d.Published, d.StartsBatch = published, flags&startsBatch != 0
+		d.Published, d.StartsBatch, d.InDoubt = published, flags&startsBatch != 0, flags&inDoubt != 0
 		if flags&hasAttempt != 0 {
 			d.Attempt, d.LastError = int32(r.Int()), string(r.Bytes())
 		}

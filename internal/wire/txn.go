@@ -11,7 +11,7 @@ import (
 // EncodeTxn fills in what a Txn publishes and settles. out then shares its records.
 func EncodeTxn(out *weirv1.Txn, txn *api.Txn) {
 	out.Publishes, out.Acks = encodePublishes(txn.Publishes), PackLeases(txn.Acks)
-	out.Divisible, out.Lazy = txn.Divisible, txn.Lazy
+	out.Divisible, out.Lazy, out.Strict = txn.Divisible, txn.Lazy, txn.Strict
 	for i := range txn.Settles {
 		s := &txn.Settles[i]
 		out.Settles = append(out.Settles, &weirv1.Settle{
@@ -31,6 +31,7 @@ func encodePublishes(ps []api.Publish) (out []*weirv1.Publish) {
 // DecodeTxn checks a Txn, and fills in txn but for its producer and its hooks.
 func DecodeTxn(txn *api.Txn, in *weirv1.Txn) (err error) {
 	txn.Divisible, txn.Lazy, txn.Waited = in.GetDivisible(), in.GetLazy(), time.Duration(in.GetWaited())
+	txn.Strict = in.GetStrict()
 	txn.Stamp = api.Stamp{Number: in.GetNumber(), Floor: in.GetFloor(), Repeat: in.GetRepeat()}
 	var load Load
 	if txn.Publishes, err = load.publishes(txn.Publishes, in.GetPublishes()); err != nil {

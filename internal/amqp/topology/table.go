@@ -24,6 +24,7 @@ type Queue struct {
 type Table struct {
 	queues    map[string]*Queue
 	exchanges map[string]*exchange
+	runs      map[string]bool // Of the routers.
 }
 
 type exchange struct {
@@ -34,10 +35,14 @@ type exchange struct {
 // Apply takes a broker's changes.
 func (t *Table) Apply(changes *weirv1.WatchTopologyResponse) {
 	if t.queues == nil || changes.GetWhole() {
-		t.queues, t.exchanges = map[string]*Queue{}, map[string]*exchange{}
+		t.queues, t.exchanges, t.runs = map[string]*Queue{}, map[string]*exchange{}, map[string]bool{}
 	}
 	for _, change := range changes.GetItems() {
 		switch removed := change.GetRemoved(); item := change.GetItem().(type) {
+		case *weirv1.TopologyItem_Router:
+			if delete(t.runs, item.Router.GetRun()); !removed {
+				t.runs[item.Router.GetRun()] = true
+			}
 		case *weirv1.TopologyItem_Destination:
 			t.setDestination(item.Destination, removed)
 		case *weirv1.TopologyItem_Queue:
@@ -80,6 +85,12 @@ func (t *Table) setDeclared(declared *weirv1.DeclaredQueue, removed bool) {
 	t.queues[q.Topic] = q
 }
 
+// Running reports whether that is the present run of a router.
+func (t *Table) Running(run string) bool { return t.runs[run] }
+
+// Routers counts them.
+func (t *Table) Routers() int { return len(t.runs) }
+
 // Queue returns nil if there is no such topic.
 func (t *Table) Queue(topic string) *Queue { return t.queues[topic] }
 
@@ -97,32 +108,57 @@ func (t *Table) Exchange(name string) *weirv1.Exchange {
 // Exchanges yields their names, in no order.
 func (t *Table) Exchanges() iter.Seq[string] { return maps.Keys(t.exchanges) }
 
-// Route returns the queues that a message reaches from an exchange, each once.
-// byKeys says that any message with the same keys would reach the same.
-func (t *Table) Route(from string, keys []string, headers frame.Table) (queues []*Queue, byKeys bool) {
-	byKeys = true
-	seen := map[destination]bool{{from, true}: true}
-	pending := []string{from}
+// Routing is where a message goes from an exchange.
+type Routing struct {
+	// Queues has each once.
+	Queues []*Queue
+	// Delayed are those of them that it reaches only through an exchange that delays.
+	Delayed map[*Queue]bool
+	// ByKeys says that any message with the same keys would go the same way.
+	ByKeys bool
+}
+
+// Route follows a message from an exchange.
+func (t *Table) Route(from string, keys []string, headers frame.Table) Routing {
+	r := Routing{ByKeys: true}
+	seen := map[destination]bool{}
+	var pending, delaying []*exchange
 	var matched bool
 	reach := func(d destination) {
 		if matched = true; seen[d] {
 			return
 		}
-		if seen[d] = true; d.exchange {
-			pending = append(pending, d.name)
-		} else if q := t.queues[d.name]; q != nil {
-			queues = append(queues, q)
+		seen[d] = true
+		if !d.exchange {
+			r.add(t.queues[d.name])
+		} else if x := t.exchanges[d.name]; x != nil && x.GetDelays() && r.Delayed == nil {
+			delaying = append(delaying, x)
+		} else if x != nil {
+			pending = append(pending, x)
 		}
 	}
-	for ; len(pending) > 0; pending = pending[1:] {
-		x := t.exchanges[pending[0]]
-		if x == nil {
-			continue
-		}
-		matched, byKeys = false, byKeys && x.GetKind() != weirv1.Exchange_KIND_HEADERS
-		if x.bindings.match(keys, headers, reach); !matched && x.GetAlternate() != "" {
-			reach(destination{x.GetAlternate(), true})
+	follow := func() {
+		for ; len(pending) > 0; pending = pending[1:] {
+			x := pending[0]
+			matched, r.ByKeys = false, r.ByKeys && x.GetKind() != weirv1.Exchange_KIND_HEADERS
+			if x.bindings.match(keys, headers, reach); !matched && x.GetAlternate() != "" {
+				reach(destination{x.GetAlternate(), true})
+			}
 		}
 	}
-	return queues, byKeys
+	reach(destination{from, true})
+	if follow(); len(delaying) > 0 { // They come last, so that a way with no delay wins.
+		pending, r.Delayed = delaying, map[*Queue]bool{}
+		follow()
+	}
+	return r
+}
+
+func (r *Routing) add(q *Queue) {
+	if q == nil {
+		return
+	}
+	if r.Queues = append(r.Queues, q); r.Delayed != nil {
+		r.Delayed[q] = true
+	}
 }

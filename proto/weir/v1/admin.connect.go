@@ -220,7 +220,7 @@ type AdminClient interface {
 	Unpin(context.Context, *UnpinRequest) (*UnpinResponse, error)
 	// ListPushes returns the subscriptions that have a push URL, once they may have changed.
 	ListPushes(context.Context, *ListPushesRequest) (*ListPushesResponse, error)
-	// ChangeTopology makes or removes one exchange, queue or binding.
+	// ChangeTopology makes or removes one exchange, queue, binding or router.
 	ChangeTopology(context.Context, *ChangeTopologyRequest) (*ChangeTopologyResponse, error)
 	// WatchTopology returns what has changed since a version.
 	WatchTopology(context.Context, *WatchTopologyRequest) (*WatchTopologyResponse, error)
@@ -266,7 +266,7 @@ type AdminHandler interface {
 	Unpin(context.Context, *UnpinRequest) (*UnpinResponse, error)
 	// ListPushes returns the subscriptions that have a push URL, once they may have changed.
 	ListPushes(context.Context, *ListPushesRequest) (*ListPushesResponse, error)
-	// ChangeTopology makes or removes one exchange, queue or binding.
+	// ChangeTopology makes or removes one exchange, queue, binding or router.
 	ChangeTopology(context.Context, *ChangeTopologyRequest) (*ChangeTopologyResponse, error)
 	// WatchTopology returns what has changed since a version.
 	WatchTopology(context.Context, *WatchTopologyRequest) (*WatchTopologyResponse, error)

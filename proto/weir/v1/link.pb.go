@@ -381,7 +381,9 @@ type Txn struct {
 	// Nanoseconds that it has waited for room so far.
 	Waited int64 `protobuf:"varint,10,opt,name=waited,proto3" json:"waited,omitempty"`
 	// Fail as "full" in place of waiting for room.
-	NoWait        bool `protobuf:"varint,11,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
+	NoWait bool `protobuf:"varint,11,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
+	// Fail as "lease_lost", and store nothing, if any settle is stale.
+	Strict        bool `protobuf:"varint,12,opt,name=strict,proto3" json:"strict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,6 +491,13 @@ func (x *Txn) GetWaited() int64 {
 func (x *Txn) GetNoWait() bool {
 	if x != nil {
 		return x.NoWait
+	}
+	return false
+}
+
+func (x *Txn) GetStrict() bool {
+	if x != nil {
+		return x.Strict
 	}
 	return false
 }
@@ -1548,7 +1557,7 @@ const file_weir_v1_link_proto_rawDesc = "" +
 	"\x06attach\x18\x03 \x01(\v2\x0f.weir.v1.AttachH\x00R\x06attach\x12,\n" +
 	"\acontrol\x18\x04 \x01(\v2\x10.weir.v1.ControlH\x00R\acontrol\x12)\n" +
 	"\x06detach\x18\x05 \x01(\v2\x0f.weir.v1.DetachH\x00R\x06detachB\x06\n" +
-	"\x04kind\"\xb7\x02\n" +
+	"\x04kind\"\xcf\x02\n" +
 	"\x03Txn\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12.\n" +
 	"\tpublishes\x18\x02 \x03(\v2\x10.weir.v1.PublishR\tpublishes\x12)\n" +
@@ -1561,7 +1570,8 @@ const file_weir_v1_link_proto_rawDesc = "" +
 	"\arestart\x18\t \x01(\bR\arestart\x12\x16\n" +
 	"\x06waited\x18\n" +
 	" \x01(\x03R\x06waited\x12\x17\n" +
-	"\ano_wait\x18\v \x01(\bR\x06noWait\"\x9b\x01\n" +
+	"\ano_wait\x18\v \x01(\bR\x06noWait\x12\x16\n" +
+	"\x06strict\x18\f \x01(\bR\x06strict\"\x9b\x01\n" +
 	"\aPublish\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12,\n" +
 	"\bmessages\x18\x02 \x03(\v2\x10.weir.v1.MessageR\bmessages\x12\x14\n" +

@@ -74,7 +74,62 @@ func (x Exchange_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Exchange_Kind.Descriptor instead.
 func (Exchange_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{0, 0}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{1, 0}
+}
+
+// Router is a front, on one node, that routes by a copy of the topology. See WatchTopologyRequest.
+type Router struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It keeps this from one run to the next.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Never used twice.
+	Run           string `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Router) Reset() {
+	*x = Router{}
+	mi := &file_weir_v1_topology_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Router) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Router) ProtoMessage() {}
+
+func (x *Router) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_topology_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Router.ProtoReflect.Descriptor instead.
+func (*Router) Descriptor() ([]byte, []int) {
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Router) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Router) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
 }
 
 // Exchange is a name that messages are routed from.
@@ -90,7 +145,7 @@ type Exchange struct {
 	AutoDelete bool `protobuf:"varint,5,opt,name=auto_delete,json=autoDelete,proto3" json:"auto_delete,omitempty"`
 	// The exchange for what this one cannot route.
 	Alternate string `protobuf:"bytes,6,opt,name=alternate,proto3" json:"alternate,omitempty"`
-	// If set, the node whose next start deletes it.
+	// If set, it is not durable, and this is the run of the router that declared it.
 	TransientOn   string `protobuf:"bytes,7,opt,name=transient_on,json=transientOn,proto3" json:"transient_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -98,7 +153,7 @@ type Exchange struct {
 
 func (x *Exchange) Reset() {
 	*x = Exchange{}
-	mi := &file_weir_v1_topology_proto_msgTypes[0]
+	mi := &file_weir_v1_topology_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -110,7 +165,7 @@ func (x *Exchange) String() string {
 func (*Exchange) ProtoMessage() {}
 
 func (x *Exchange) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[0]
+	mi := &file_weir_v1_topology_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -123,7 +178,7 @@ func (x *Exchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
 func (*Exchange) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Exchange) GetName() string {
@@ -183,7 +238,7 @@ type DeclaredQueue struct {
 	Id uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
 	// If set, the one connection that may use it.
 	Owner uint64 `protobuf:"fixed64,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	// If set, the node whose next start deletes it.
+	// If set, the run of a router. Any router deletes the queue once that run has ended.
 	TransientOn string `protobuf:"bytes,4,opt,name=transient_on,json=transientOn,proto3" json:"transient_on,omitempty"`
 	// It goes with its last consumer.
 	AutoDelete bool `protobuf:"varint,5,opt,name=auto_delete,json=autoDelete,proto3" json:"auto_delete,omitempty"`
@@ -193,13 +248,15 @@ type DeclaredQueue struct {
 	Arguments []byte `protobuf:"bytes,7,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	// If the dead-letter exchange is the nameless one, which routes by name: the one topic that they go to, or else any.
 	DeadLetterTopic string `protobuf:"bytes,8,opt,name=dead_letter_topic,json=deadLetterTopic,proto3" json:"dead_letter_topic,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What the front puts before the names that this queue's dead letters are routed by.
+	Prefix        string `protobuf:"bytes,9,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeclaredQueue) Reset() {
 	*x = DeclaredQueue{}
-	mi := &file_weir_v1_topology_proto_msgTypes[1]
+	mi := &file_weir_v1_topology_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -211,7 +268,7 @@ func (x *DeclaredQueue) String() string {
 func (*DeclaredQueue) ProtoMessage() {}
 
 func (x *DeclaredQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[1]
+	mi := &file_weir_v1_topology_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -224,7 +281,7 @@ func (x *DeclaredQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclaredQueue.ProtoReflect.Descriptor instead.
 func (*DeclaredQueue) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *DeclaredQueue) GetTopic() string {
@@ -283,6 +340,13 @@ func (x *DeclaredQueue) GetDeadLetterTopic() string {
 	return ""
 }
 
+func (x *DeclaredQueue) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
 // Binding is a route from an exchange to a topic or to another exchange.
 type Binding struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -298,7 +362,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_weir_v1_topology_proto_msgTypes[2]
+	mi := &file_weir_v1_topology_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +374,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[2]
+	mi := &file_weir_v1_topology_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +387,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Binding) GetSource() string {
@@ -373,7 +437,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_weir_v1_topology_proto_msgTypes[3]
+	mi := &file_weir_v1_topology_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +449,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[3]
+	mi := &file_weir_v1_topology_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +462,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Destination) GetTopic() string {
@@ -424,6 +488,7 @@ type TopologyItem struct {
 	//	*TopologyItem_Queue
 	//	*TopologyItem_Binding
 	//	*TopologyItem_Destination
+	//	*TopologyItem_Router
 	Item          isTopologyItem_Item `protobuf_oneof:"item"`
 	Removed       bool                `protobuf:"varint,5,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -432,7 +497,7 @@ type TopologyItem struct {
 
 func (x *TopologyItem) Reset() {
 	*x = TopologyItem{}
-	mi := &file_weir_v1_topology_proto_msgTypes[4]
+	mi := &file_weir_v1_topology_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -444,7 +509,7 @@ func (x *TopologyItem) String() string {
 func (*TopologyItem) ProtoMessage() {}
 
 func (x *TopologyItem) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[4]
+	mi := &file_weir_v1_topology_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -457,7 +522,7 @@ func (x *TopologyItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyItem.ProtoReflect.Descriptor instead.
 func (*TopologyItem) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TopologyItem) GetItem() isTopologyItem_Item {
@@ -503,6 +568,15 @@ func (x *TopologyItem) GetDestination() *Destination {
 	return nil
 }
 
+func (x *TopologyItem) GetRouter() *Router {
+	if x != nil {
+		if x, ok := x.Item.(*TopologyItem_Router); ok {
+			return x.Router
+		}
+	}
+	return nil
+}
+
 func (x *TopologyItem) GetRemoved() bool {
 	if x != nil {
 		return x.Removed
@@ -530,6 +604,10 @@ type TopologyItem_Destination struct {
 	Destination *Destination `protobuf:"bytes,4,opt,name=destination,proto3,oneof"`
 }
 
+type TopologyItem_Router struct {
+	Router *Router `protobuf:"bytes,6,opt,name=router,proto3,oneof"`
+}
+
 func (*TopologyItem_Exchange) isTopologyItem_Item() {}
 
 func (*TopologyItem_Queue) isTopologyItem_Item() {}
@@ -538,7 +616,10 @@ func (*TopologyItem_Binding) isTopologyItem_Item() {}
 
 func (*TopologyItem_Destination) isTopologyItem_Item() {}
 
+func (*TopologyItem_Router) isTopologyItem_Item() {}
+
 // Making what exists already changes nothing, and neither does removing what does not.
+// The answer waits until every router has the change, or has lost its lease.
 type ChangeTopologyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Change:
@@ -549,6 +630,8 @@ type ChangeTopologyRequest struct {
 	//	*ChangeTopologyRequest_DeleteQueue
 	//	*ChangeTopologyRequest_Bind
 	//	*ChangeTopologyRequest_Unbind
+	//	*ChangeTopologyRequest_Join
+	//	*ChangeTopologyRequest_Leave
 	Change        isChangeTopologyRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -556,7 +639,7 @@ type ChangeTopologyRequest struct {
 
 func (x *ChangeTopologyRequest) Reset() {
 	*x = ChangeTopologyRequest{}
-	mi := &file_weir_v1_topology_proto_msgTypes[5]
+	mi := &file_weir_v1_topology_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +651,7 @@ func (x *ChangeTopologyRequest) String() string {
 func (*ChangeTopologyRequest) ProtoMessage() {}
 
 func (x *ChangeTopologyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[5]
+	mi := &file_weir_v1_topology_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +664,7 @@ func (x *ChangeTopologyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTopologyRequest.ProtoReflect.Descriptor instead.
 func (*ChangeTopologyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ChangeTopologyRequest) GetChange() isChangeTopologyRequest_Change {
@@ -645,6 +728,24 @@ func (x *ChangeTopologyRequest) GetUnbind() *Binding {
 	return nil
 }
 
+func (x *ChangeTopologyRequest) GetJoin() *Router {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeTopologyRequest_Join); ok {
+			return x.Join
+		}
+	}
+	return nil
+}
+
+func (x *ChangeTopologyRequest) GetLeave() *Router {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeTopologyRequest_Leave); ok {
+			return x.Leave
+		}
+	}
+	return nil
+}
+
 type isChangeTopologyRequest_Change interface {
 	isChangeTopologyRequest_Change()
 }
@@ -673,6 +774,16 @@ type ChangeTopologyRequest_Unbind struct {
 	Unbind *Binding `protobuf:"bytes,6,opt,name=unbind,proto3,oneof"`
 }
 
+type ChangeTopologyRequest_Join struct {
+	// Ends the name's last run. It is "locked" if that one still watches.
+	Join *Router `protobuf:"bytes,7,opt,name=join,proto3,oneof"`
+}
+
+type ChangeTopologyRequest_Leave struct {
+	// The broker does this itself for a router that has not watched for 30 seconds while another has.
+	Leave *Router `protobuf:"bytes,8,opt,name=leave,proto3,oneof"`
+}
+
 func (*ChangeTopologyRequest_DeclareExchange) isChangeTopologyRequest_Change() {}
 
 func (*ChangeTopologyRequest_DeleteExchange) isChangeTopologyRequest_Change() {}
@@ -685,6 +796,10 @@ func (*ChangeTopologyRequest_Bind) isChangeTopologyRequest_Change() {}
 
 func (*ChangeTopologyRequest_Unbind) isChangeTopologyRequest_Change() {}
 
+func (*ChangeTopologyRequest_Join) isChangeTopologyRequest_Change() {}
+
+func (*ChangeTopologyRequest_Leave) isChangeTopologyRequest_Change() {}
+
 type DeleteExchange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -696,7 +811,7 @@ type DeleteExchange struct {
 
 func (x *DeleteExchange) Reset() {
 	*x = DeleteExchange{}
-	mi := &file_weir_v1_topology_proto_msgTypes[6]
+	mi := &file_weir_v1_topology_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +823,7 @@ func (x *DeleteExchange) String() string {
 func (*DeleteExchange) ProtoMessage() {}
 
 func (x *DeleteExchange) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[6]
+	mi := &file_weir_v1_topology_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +836,7 @@ func (x *DeleteExchange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteExchange.ProtoReflect.Descriptor instead.
 func (*DeleteExchange) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteExchange) GetName() string {
@@ -751,7 +866,7 @@ type DeclareQueue struct {
 
 func (x *DeclareQueue) Reset() {
 	*x = DeclareQueue{}
-	mi := &file_weir_v1_topology_proto_msgTypes[7]
+	mi := &file_weir_v1_topology_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +878,7 @@ func (x *DeclareQueue) String() string {
 func (*DeclareQueue) ProtoMessage() {}
 
 func (x *DeclareQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[7]
+	mi := &file_weir_v1_topology_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +891,7 @@ func (x *DeclareQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareQueue.ProtoReflect.Descriptor instead.
 func (*DeclareQueue) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeclareQueue) GetQueue() *DeclaredQueue {
@@ -818,7 +933,7 @@ type DeleteQueue struct {
 
 func (x *DeleteQueue) Reset() {
 	*x = DeleteQueue{}
-	mi := &file_weir_v1_topology_proto_msgTypes[8]
+	mi := &file_weir_v1_topology_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +945,7 @@ func (x *DeleteQueue) String() string {
 func (*DeleteQueue) ProtoMessage() {}
 
 func (x *DeleteQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[8]
+	mi := &file_weir_v1_topology_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +958,7 @@ func (x *DeleteQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteQueue.ProtoReflect.Descriptor instead.
 func (*DeleteQueue) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DeleteQueue) GetTopic() string {
@@ -893,7 +1008,7 @@ type ChangeTopologyResponse struct {
 
 func (x *ChangeTopologyResponse) Reset() {
 	*x = ChangeTopologyResponse{}
-	mi := &file_weir_v1_topology_proto_msgTypes[9]
+	mi := &file_weir_v1_topology_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1020,7 @@ func (x *ChangeTopologyResponse) String() string {
 func (*ChangeTopologyResponse) ProtoMessage() {}
 
 func (x *ChangeTopologyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[9]
+	mi := &file_weir_v1_topology_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1033,7 @@ func (x *ChangeTopologyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTopologyResponse.ProtoReflect.Descriptor instead.
 func (*ChangeTopologyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ChangeTopologyResponse) GetMessages() int64 {
@@ -940,14 +1055,18 @@ type WatchTopologyRequest struct {
 	// From the previous answer, or zero.
 	Version uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Answer only once there is a change.
-	Wait          bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, the caller is this router, and routes by that version or a later one. A wait then lasts
+	// a second at most. The answer is a lease: until 3 seconds after the call began, no
+	// change is confirmed that the router does not have.
+	Router        *Router `protobuf:"bytes,3,opt,name=router,proto3" json:"router,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchTopologyRequest) Reset() {
 	*x = WatchTopologyRequest{}
-	mi := &file_weir_v1_topology_proto_msgTypes[10]
+	mi := &file_weir_v1_topology_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1078,7 @@ func (x *WatchTopologyRequest) String() string {
 func (*WatchTopologyRequest) ProtoMessage() {}
 
 func (x *WatchTopologyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[10]
+	mi := &file_weir_v1_topology_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1091,7 @@ func (x *WatchTopologyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTopologyRequest.ProtoReflect.Descriptor instead.
 func (*WatchTopologyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchTopologyRequest) GetVersion() uint64 {
@@ -989,6 +1108,13 @@ func (x *WatchTopologyRequest) GetWait() bool {
 	return false
 }
 
+func (x *WatchTopologyRequest) GetRouter() *Router {
+	if x != nil {
+		return x.Router
+	}
+	return nil
+}
+
 type WatchTopologyResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -1001,7 +1127,7 @@ type WatchTopologyResponse struct {
 
 func (x *WatchTopologyResponse) Reset() {
 	*x = WatchTopologyResponse{}
-	mi := &file_weir_v1_topology_proto_msgTypes[11]
+	mi := &file_weir_v1_topology_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1139,7 @@ func (x *WatchTopologyResponse) String() string {
 func (*WatchTopologyResponse) ProtoMessage() {}
 
 func (x *WatchTopologyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_topology_proto_msgTypes[11]
+	mi := &file_weir_v1_topology_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1152,7 @@ func (x *WatchTopologyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTopologyResponse.ProtoReflect.Descriptor instead.
 func (*WatchTopologyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_topology_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_topology_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchTopologyResponse) GetVersion() uint64 {
@@ -1054,7 +1180,10 @@ var File_weir_v1_topology_proto protoreflect.FileDescriptor
 
 const file_weir_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\x16weir/v1/topology.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16weir/v1/settings.proto\"\xc2\x02\n" +
+	"\x16weir/v1/topology.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16weir/v1/settings.proto\".\n" +
+	"\x06Router\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\"\xc2\x02\n" +
 	"\bExchange\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.weir.v1.Exchange.KindR\x04kind\x12\x16\n" +
@@ -1070,7 +1199,7 @@ const file_weir_v1_topology_proto_rawDesc = "" +
 	"\vKIND_FANOUT\x10\x02\x12\x0e\n" +
 	"\n" +
 	"KIND_TOPIC\x10\x03\x12\x10\n" +
-	"\fKIND_HEADERS\x10\x04\"\xa9\x02\n" +
+	"\fKIND_HEADERS\x10\x04\"\xc1\x02\n" +
 	"\rDeclaredQueue\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1080,7 +1209,8 @@ const file_weir_v1_topology_proto_rawDesc = "" +
 	"autoDelete\x125\n" +
 	"\x14dead_letter_exchange\x18\x06 \x01(\tH\x00R\x12deadLetterExchange\x88\x01\x01\x12\x1c\n" +
 	"\targuments\x18\a \x01(\fR\targuments\x12*\n" +
-	"\x11dead_letter_topic\x18\b \x01(\tR\x0fdeadLetterTopicB\x17\n" +
+	"\x11dead_letter_topic\x18\b \x01(\tR\x0fdeadLetterTopic\x12\x16\n" +
+	"\x06prefix\x18\t \x01(\tR\x06prefixB\x17\n" +
 	"\x15_dead_letter_exchange\"\x94\x01\n" +
 	"\aBinding\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12 \n" +
@@ -1091,21 +1221,24 @@ const file_weir_v1_topology_proto_rawDesc = "" +
 	"\targuments\x18\x05 \x01(\fR\targuments\";\n" +
 	"\vDestination\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
-	"\x06capped\x18\x02 \x01(\bR\x06capped\"\xf9\x01\n" +
+	"\x06capped\x18\x02 \x01(\bR\x06capped\"\xa4\x02\n" +
 	"\fTopologyItem\x12/\n" +
 	"\bexchange\x18\x01 \x01(\v2\x11.weir.v1.ExchangeH\x00R\bexchange\x12.\n" +
 	"\x05queue\x18\x02 \x01(\v2\x16.weir.v1.DeclaredQueueH\x00R\x05queue\x12,\n" +
 	"\abinding\x18\x03 \x01(\v2\x10.weir.v1.BindingH\x00R\abinding\x128\n" +
-	"\vdestination\x18\x04 \x01(\v2\x14.weir.v1.DestinationH\x00R\vdestination\x12\x18\n" +
+	"\vdestination\x18\x04 \x01(\v2\x14.weir.v1.DestinationH\x00R\vdestination\x12)\n" +
+	"\x06router\x18\x06 \x01(\v2\x0f.weir.v1.RouterH\x00R\x06router\x12\x18\n" +
 	"\aremoved\x18\x05 \x01(\bR\aremovedB\x06\n" +
-	"\x04item\"\xf2\x02\n" +
+	"\x04item\"\xc2\x03\n" +
 	"\x15ChangeTopologyRequest\x12>\n" +
 	"\x10declare_exchange\x18\x01 \x01(\v2\x11.weir.v1.ExchangeH\x00R\x0fdeclareExchange\x12B\n" +
 	"\x0fdelete_exchange\x18\x02 \x01(\v2\x17.weir.v1.DeleteExchangeH\x00R\x0edeleteExchange\x12<\n" +
 	"\rdeclare_queue\x18\x03 \x01(\v2\x15.weir.v1.DeclareQueueH\x00R\fdeclareQueue\x129\n" +
 	"\fdelete_queue\x18\x04 \x01(\v2\x14.weir.v1.DeleteQueueH\x00R\vdeleteQueue\x12&\n" +
 	"\x04bind\x18\x05 \x01(\v2\x10.weir.v1.BindingH\x00R\x04bind\x12*\n" +
-	"\x06unbind\x18\x06 \x01(\v2\x10.weir.v1.BindingH\x00R\x06unbindB\b\n" +
+	"\x06unbind\x18\x06 \x01(\v2\x10.weir.v1.BindingH\x00R\x06unbind\x12%\n" +
+	"\x04join\x18\a \x01(\v2\x0f.weir.v1.RouterH\x00R\x04join\x12'\n" +
+	"\x05leave\x18\b \x01(\v2\x0f.weir.v1.RouterH\x00R\x05leaveB\b\n" +
 	"\x06change\"A\n" +
 	"\x0eDeleteExchange\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
@@ -1123,10 +1256,11 @@ const file_weir_v1_topology_proto_rawDesc = "" +
 	"unused_for\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tunusedFor\"k\n" +
 	"\x16ChangeTopologyResponse\x12\x1a\n" +
 	"\bmessages\x18\x01 \x01(\x03R\bmessages\x125\n" +
-	"\breprieve\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\breprieve\"D\n" +
+	"\breprieve\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\breprieve\"m\n" +
 	"\x14WatchTopologyRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04wait\x18\x02 \x01(\bR\x04wait\"t\n" +
+	"\x04wait\x18\x02 \x01(\bR\x04wait\x12'\n" +
+	"\x06router\x18\x03 \x01(\v2\x0f.weir.v1.RouterR\x06router\"t\n" +
 	"\x15WatchTopologyResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05whole\x18\x02 \x01(\bR\x05whole\x12+\n" +
@@ -1145,46 +1279,51 @@ func file_weir_v1_topology_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_topology_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_weir_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_weir_v1_topology_proto_goTypes = []any{
 	(Exchange_Kind)(0),             // 0: weir.v1.Exchange.Kind
-	(*Exchange)(nil),               // 1: weir.v1.Exchange
-	(*DeclaredQueue)(nil),          // 2: weir.v1.DeclaredQueue
-	(*Binding)(nil),                // 3: weir.v1.Binding
-	(*Destination)(nil),            // 4: weir.v1.Destination
-	(*TopologyItem)(nil),           // 5: weir.v1.TopologyItem
-	(*ChangeTopologyRequest)(nil),  // 6: weir.v1.ChangeTopologyRequest
-	(*DeleteExchange)(nil),         // 7: weir.v1.DeleteExchange
-	(*DeclareQueue)(nil),           // 8: weir.v1.DeclareQueue
-	(*DeleteQueue)(nil),            // 9: weir.v1.DeleteQueue
-	(*ChangeTopologyResponse)(nil), // 10: weir.v1.ChangeTopologyResponse
-	(*WatchTopologyRequest)(nil),   // 11: weir.v1.WatchTopologyRequest
-	(*WatchTopologyResponse)(nil),  // 12: weir.v1.WatchTopologyResponse
-	(*SubscriptionSettings)(nil),   // 13: weir.v1.SubscriptionSettings
-	(*durationpb.Duration)(nil),    // 14: google.protobuf.Duration
+	(*Router)(nil),                 // 1: weir.v1.Router
+	(*Exchange)(nil),               // 2: weir.v1.Exchange
+	(*DeclaredQueue)(nil),          // 3: weir.v1.DeclaredQueue
+	(*Binding)(nil),                // 4: weir.v1.Binding
+	(*Destination)(nil),            // 5: weir.v1.Destination
+	(*TopologyItem)(nil),           // 6: weir.v1.TopologyItem
+	(*ChangeTopologyRequest)(nil),  // 7: weir.v1.ChangeTopologyRequest
+	(*DeleteExchange)(nil),         // 8: weir.v1.DeleteExchange
+	(*DeclareQueue)(nil),           // 9: weir.v1.DeclareQueue
+	(*DeleteQueue)(nil),            // 10: weir.v1.DeleteQueue
+	(*ChangeTopologyResponse)(nil), // 11: weir.v1.ChangeTopologyResponse
+	(*WatchTopologyRequest)(nil),   // 12: weir.v1.WatchTopologyRequest
+	(*WatchTopologyResponse)(nil),  // 13: weir.v1.WatchTopologyResponse
+	(*SubscriptionSettings)(nil),   // 14: weir.v1.SubscriptionSettings
+	(*durationpb.Duration)(nil),    // 15: google.protobuf.Duration
 }
 var file_weir_v1_topology_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.Exchange.kind:type_name -> weir.v1.Exchange.Kind
-	1,  // 1: weir.v1.TopologyItem.exchange:type_name -> weir.v1.Exchange
-	2,  // 2: weir.v1.TopologyItem.queue:type_name -> weir.v1.DeclaredQueue
-	3,  // 3: weir.v1.TopologyItem.binding:type_name -> weir.v1.Binding
-	4,  // 4: weir.v1.TopologyItem.destination:type_name -> weir.v1.Destination
-	1,  // 5: weir.v1.ChangeTopologyRequest.declare_exchange:type_name -> weir.v1.Exchange
-	7,  // 6: weir.v1.ChangeTopologyRequest.delete_exchange:type_name -> weir.v1.DeleteExchange
-	8,  // 7: weir.v1.ChangeTopologyRequest.declare_queue:type_name -> weir.v1.DeclareQueue
-	9,  // 8: weir.v1.ChangeTopologyRequest.delete_queue:type_name -> weir.v1.DeleteQueue
-	3,  // 9: weir.v1.ChangeTopologyRequest.bind:type_name -> weir.v1.Binding
-	3,  // 10: weir.v1.ChangeTopologyRequest.unbind:type_name -> weir.v1.Binding
-	2,  // 11: weir.v1.DeclareQueue.queue:type_name -> weir.v1.DeclaredQueue
-	13, // 12: weir.v1.DeclareQueue.settings:type_name -> weir.v1.SubscriptionSettings
-	14, // 13: weir.v1.DeleteQueue.unused_for:type_name -> google.protobuf.Duration
-	14, // 14: weir.v1.ChangeTopologyResponse.reprieve:type_name -> google.protobuf.Duration
-	5,  // 15: weir.v1.WatchTopologyResponse.items:type_name -> weir.v1.TopologyItem
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 1: weir.v1.TopologyItem.exchange:type_name -> weir.v1.Exchange
+	3,  // 2: weir.v1.TopologyItem.queue:type_name -> weir.v1.DeclaredQueue
+	4,  // 3: weir.v1.TopologyItem.binding:type_name -> weir.v1.Binding
+	5,  // 4: weir.v1.TopologyItem.destination:type_name -> weir.v1.Destination
+	1,  // 5: weir.v1.TopologyItem.router:type_name -> weir.v1.Router
+	2,  // 6: weir.v1.ChangeTopologyRequest.declare_exchange:type_name -> weir.v1.Exchange
+	8,  // 7: weir.v1.ChangeTopologyRequest.delete_exchange:type_name -> weir.v1.DeleteExchange
+	9,  // 8: weir.v1.ChangeTopologyRequest.declare_queue:type_name -> weir.v1.DeclareQueue
+	10, // 9: weir.v1.ChangeTopologyRequest.delete_queue:type_name -> weir.v1.DeleteQueue
+	4,  // 10: weir.v1.ChangeTopologyRequest.bind:type_name -> weir.v1.Binding
+	4,  // 11: weir.v1.ChangeTopologyRequest.unbind:type_name -> weir.v1.Binding
+	1,  // 12: weir.v1.ChangeTopologyRequest.join:type_name -> weir.v1.Router
+	1,  // 13: weir.v1.ChangeTopologyRequest.leave:type_name -> weir.v1.Router
+	3,  // 14: weir.v1.DeclareQueue.queue:type_name -> weir.v1.DeclaredQueue
+	14, // 15: weir.v1.DeclareQueue.settings:type_name -> weir.v1.SubscriptionSettings
+	15, // 16: weir.v1.DeleteQueue.unused_for:type_name -> google.protobuf.Duration
+	15, // 17: weir.v1.ChangeTopologyResponse.reprieve:type_name -> google.protobuf.Duration
+	1,  // 18: weir.v1.WatchTopologyRequest.router:type_name -> weir.v1.Router
+	6,  // 19: weir.v1.WatchTopologyResponse.items:type_name -> weir.v1.TopologyItem
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_topology_proto_init() }
@@ -1193,20 +1332,23 @@ func file_weir_v1_topology_proto_init() {
 		return
 	}
 	file_weir_v1_settings_proto_init()
-	file_weir_v1_topology_proto_msgTypes[1].OneofWrappers = []any{}
-	file_weir_v1_topology_proto_msgTypes[4].OneofWrappers = []any{
+	file_weir_v1_topology_proto_msgTypes[2].OneofWrappers = []any{}
+	file_weir_v1_topology_proto_msgTypes[5].OneofWrappers = []any{
 		(*TopologyItem_Exchange)(nil),
 		(*TopologyItem_Queue)(nil),
 		(*TopologyItem_Binding)(nil),
 		(*TopologyItem_Destination)(nil),
+		(*TopologyItem_Router)(nil),
 	}
-	file_weir_v1_topology_proto_msgTypes[5].OneofWrappers = []any{
+	file_weir_v1_topology_proto_msgTypes[6].OneofWrappers = []any{
 		(*ChangeTopologyRequest_DeclareExchange)(nil),
 		(*ChangeTopologyRequest_DeleteExchange)(nil),
 		(*ChangeTopologyRequest_DeclareQueue)(nil),
 		(*ChangeTopologyRequest_DeleteQueue)(nil),
 		(*ChangeTopologyRequest_Bind)(nil),
 		(*ChangeTopologyRequest_Unbind)(nil),
+		(*ChangeTopologyRequest_Join)(nil),
+		(*ChangeTopologyRequest_Leave)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1214,7 +1356,7 @@ func file_weir_v1_topology_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_topology_proto_rawDesc), len(file_weir_v1_topology_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
