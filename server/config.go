@@ -79,7 +79,7 @@ const minMemoryBytes, maxRequestBytes = 1 << 20, 1 << 30
 
 func (l Limits) withDefaults() (Limits, error) {
 	l = Limits{
-		Connections: cmp.Or(l.Connections, 4096), Streams: cmp.Or(l.Streams, 8192),
+		Connections: cmp.Or(l.Connections, 4096), Streams: cmp.Or(l.Streams, guard.DefaultStreams),
 		MemoryBytes: cmp.Or(l.MemoryBytes, budget.DefaultBytes), RequestBytes: cmp.Or(l.RequestBytes, guard.DefaultRequestBytes),
 	}
 	switch {

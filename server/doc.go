@@ -20,8 +20,10 @@
 // # Mounting
 //
 // The routes are /v1/, /openapi.yaml, /healthz, /readyz, and the services
-// weir.v1.Admin, weir.v1.Queue, weir.v1.Link and gRPC reflection. Mount the
-// Server at "/". gRPC needs HTTP/2, and package remote either that or a
+// weir.v1.Admin, weir.v1.Queue, weir.v1.Link, weir.v1.Cluster and gRPC
+// reflection. Mount the Server at "/".
+//
+// gRPC needs HTTP/2, and package remote either that or a
 // connection that can be hijacked. Their streams last, so an http.Server of your
 // own must have no ReadTimeout or WriteTimeout.
 package server

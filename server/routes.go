@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect/v2/connecthttp"
 	"connectrpc.com/grpcreflect/v2"
 
+	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/guard"
 	"github.com/weirmq/weir/internal/httpapi"
@@ -18,13 +19,18 @@ import (
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
-// routes is the whole API, served from one token's views of the broker.
-func (s *Server) routes(calls, sessions api.Broker) http.Handler {
+// routes is the whole API, as far as grants allow. Nil allows all of it.
+func (s *Server) routes(grants *access.Grants) http.Handler {
+	calls, sessions, cluster := s.calls, s.sessions, clusterOf(s.broker)
+	if grants != nil {
+		calls, sessions, cluster = access.Restrict(calls, grants), access.Restrict(sessions, grants), access.RestrictCluster(cluster, grants)
+	}
 	queue := unary.New(s.budget, always(calls))
 	rpc := connect.NewServer(intercept)
 	weirv1.RegisterAdminHandler(rpc, calls.Admin())
 	weirv1.RegisterQueueHandler(rpc, queue)
 	weirv1.RegisterLinkHandler(rpc, s.hub.Handler(always(sessions)))
+	weirv1.RegisterClusterHandler(rpc, cluster)
 	grpcreflect.Register(rpc)
 
 	mux := http.NewServeMux()
@@ -37,7 +43,7 @@ func (s *Server) routes(calls, sessions api.Broker) http.Handler {
 
 	bounded := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.bounds.Serve(w, r, all); err != nil {
-			refuse(w, r, err)
+			httpapi.Refuse(w, r, err)
 		}
 	})
 	// The watch is outside the bounds, so that a wait for memory is not taken for the client's silence.
@@ -86,17 +92,4 @@ type patientStream struct {
 func (s patientStream) Receive(msg any) error {
 	guard.AwaitMessage(s.ctx, s.streamed)
 	return s.ServerStream.Receive(msg)
-}
-
-// refuse answers a request that is not served, in its own protocol.
-func refuse(w http.ResponseWriter, r *http.Request, err error) {
-	guard.Brief(w, r)
-	if errors.Is(err, wire.ErrUnauthenticated) {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	if guard.IsRPC(r) {
-		_ = connecthttp.NewErrorWriter().Write(w, r, wire.ToRPC(err)) // It fails only if the client has gone.
-	} else {
-		httpapi.WriteError(w, err)
-	}
 }

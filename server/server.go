@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,13 +17,11 @@ import (
 	"github.com/weirmq/weir/internal/budget"
 	"github.com/weirmq/weir/internal/drain"
 	"github.com/weirmq/weir/internal/guard"
+	"github.com/weirmq/weir/internal/httpapi"
 	"github.com/weirmq/weir/internal/push"
 	"github.com/weirmq/weir/internal/session"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
-
-// readyWait is how long /readyz waits for the broker.
-const readyWait = 5 * time.Second
 
 // A Server is the API of one broker, as an http.Handler.
 type Server struct {
@@ -37,7 +34,10 @@ type Server struct {
 	config Config
 	amqp   amqpFront
 	// apis has the API as each token sees it, or else the whole of it under nil.
-	apis map[*access.Grants]http.Handler
+	apis    map[*access.Grants]http.Handler
+	vouched vouchedAPIs
+	// The broker as single calls and sessions see it, before any token.
+	calls, sessions api.Broker
 
 	stopPushes context.CancelFunc
 	pushesDone chan struct{}
@@ -62,16 +62,16 @@ func New(mq *weir.Client, cfg Config) (*Server, error) {
 	s.drain = drain.New(s.broker, guard.ErrStopping)
 	s.hub = session.NewHub(s.budget, set.log)
 
-	calls, sessions := s.bounds.Calls(s.drain.Calls()), s.bounds.Sessions(s.drain.Sessions())
+	s.calls, s.sessions = s.bounds.Calls(s.drain.Calls()), s.bounds.Sessions(s.drain.Sessions())
 	s.amqp.options = amqp.Options{
-		Broker: sessions, Keys: set.keys, Budget: s.budget, Node: cmp.Or(cfg.Node, "local"), VirtualHosts: cfg.VirtualHosts,
+		Broker: s.sessions, Keys: set.keys, Budget: s.budget, Node: cmp.Or(cfg.Node, "local"), VirtualHosts: cfg.VirtualHosts,
 		Consumers: set.limits.Streams, Log: set.log,
 	}
 	if set.keys.Empty() {
-		s.apis[nil] = s.routes(calls, sessions)
+		s.apis[nil] = s.routes(nil)
 	}
 	for _, grants := range set.keys.All() {
-		s.apis[grants] = s.routes(access.Restrict(calls, grants), access.Restrict(sessions, grants))
+		s.apis[grants] = s.routes(grants)
 	}
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -90,30 +90,21 @@ func New(mq *weir.Client, cfg Config) (*Server, error) {
 
 // ServeHTTP implements http.Handler.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
-		s.serveProbe(w, r)
-		return
+	if guard.IsProbe(r) {
+		guard.ServeProbe(w, r, s.Ready)
+	} else if h, err := s.apiFor(r); err != nil {
+		httpapi.Refuse(w, r, err)
+	} else {
+		h.ServeHTTP(w, r)
 	}
-	grants, err := s.door.Admit(r)
-	if err != nil {
-		refuse(w, r, err)
-		return
-	}
-	s.apis[grants].ServeHTTP(w, r)
 }
 
-// serveProbe answers anyone, and so does not say why the server is not ready.
-func (s *Server) serveProbe(w http.ResponseWriter, r *http.Request) {
-	guard.Brief(w, r)
-	ctx, cancel := context.WithTimeout(r.Context(), readyWait)
-	defer cancel()
-	w.Header().Set("Cache-Control", "no-store")
-	if r.URL.Path == "/readyz" && s.Ready(ctx) != nil {
-		http.Error(w, "not ready", http.StatusServiceUnavailable)
-		return
+func (s *Server) apiFor(r *http.Request) (http.Handler, error) {
+	if voucher, ok := access.Vouched(r.Context()); ok {
+		return s.vouchedAPI(voucher)
 	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	_, _ = w.Write([]byte("ok\n"))
+	grants, err := s.door.Admit(r)
+	return s.apis[grants], err
 }
 
 // Ready returns nil if the server should be sent work. It fails once Shutdown

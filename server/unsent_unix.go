@@ -4,6 +4,7 @@ package server
 
 import (
 	"net"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,11 +14,11 @@ const maxUnsentBytes = 256 << 10
 // limitUnsent keeps the kernel from taking megabytes for a client that does not
 // read. Unlike a small send buffer, it does not slow a distant one that does.
 func limitUnsent(conn net.Conn) {
-	tcp, ok := conn.(*net.TCPConn)
+	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return
 	}
-	if raw, err := tcp.SyscallConn(); err == nil { // The connection works without it.
+	if raw, err := socket.SyscallConn(); err == nil { // The connection works without it.
 		_ = raw.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsentBytes)
 		})

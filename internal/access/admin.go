@@ -48,10 +48,7 @@ func (a admin) Describe(ctx context.Context, req *weirv1.DescribeRequest) (*weir
 	if topic := req.GetTopic(); topic != "" && hidden(topic) {
 		return nil, a.need(read, topic)
 	}
-	if len(a.Read)+len(a.Consume)+len(a.Admin) == 0 {
-		return nil, a.need(read, "*")
-	}
-	res, err := a.next.Describe(ctx, req)
+	res, err := unless(ctx, a.needAny(), a.next.Describe, req)
 	if err != nil {
 		return nil, err
 	}

@@ -83,6 +83,14 @@ func (g *Grants) need(r right, topic string) error {
 		api.ErrDenied, g.Name, r, api.MaxNameBytes, topic, r)
 }
 
+// needAny is for what is known of the broker as a whole.
+func (g *Grants) needAny() error {
+	if len(g.Read)+len(g.Consume)+len(g.Admin) > 0 {
+		return nil
+	}
+	return g.need(read, "*")
+}
+
 // needAll is for calls that reach into every topic.
 func (g *Grants) needAll() error {
 	if slices.Contains(g.Admin, "*") {

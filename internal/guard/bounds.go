@@ -16,6 +16,9 @@ import (
 // closeGrace is how long Close lets requests end by themselves.
 const closeGrace = 3 * time.Second
 
+// DefaultStreams is how many calls and streams a server runs at once.
+const DefaultStreams = 8192
+
 // ErrStopping is what a server that is shutting down answers. The call may be made again.
 var ErrStopping = fmt.Errorf("%w: the server is shutting down; try again shortly", api.ErrUnavailable)
 
@@ -77,10 +80,15 @@ func (b *Bounds) enter() error {
 	case b.closing:
 		return ErrStopping
 	case b.requests >= b.limits.Streams:
-		return fmt.Errorf("%w: the server has %d calls and streams open, which is its limit; try again shortly", api.ErrUnavailable, b.requests)
+		return TooManyStreams(b.requests)
 	}
 	b.requests++
 	return nil
+}
+
+// TooManyStreams is the refusal of a server that has its limit of them open.
+func TooManyStreams(open int) error {
+	return fmt.Errorf("%w: the server has %d calls and streams open, which is its limit; try again shortly", api.ErrUnavailable, open)
 }
 
 func (b *Bounds) leave() {

@@ -1,17 +1,14 @@
 package serve
 
 import (
+	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
-
-	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/guard"
 	"github.com/weirmq/weir/internal/httpapi"
-	"github.com/weirmq/weir/internal/wire"
 )
 
 // gateWait is longer than most recoveries take, so most callers never see one.
@@ -33,21 +30,14 @@ func (g *gate) open(api http.Handler) {
 }
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if g.admits(r) {
-		g.api.ServeHTTP(w, r)
-		return
-	}
-	guard.Brief(w, r)
-	w.Header().Set("Cache-Control", "no-store")
 	switch {
-	case r.URL.Path == "/healthz":
-		_, _ = io.WriteString(w, "ok\n") // A write fails only if the client has gone.
-	case r.URL.Path == "/readyz":
-		http.Error(w, "not ready", http.StatusServiceUnavailable)
-	case guard.IsRPC(r):
-		_ = connecthttp.NewErrorWriter().Write(w, r, wire.ToRPC(errStarting))
+	case g.admits(r):
+		g.api.ServeHTTP(w, r)
+	case guard.IsProbe(r):
+		guard.ServeProbe(w, r, func(context.Context) error { return errStarting })
 	default:
-		httpapi.WriteError(w, errStarting)
+		w.Header().Set("Cache-Control", "no-store")
+		httpapi.Refuse(w, r, errStarting)
 	}
 }
 
@@ -58,7 +48,7 @@ func (g *gate) admits(r *http.Request) bool {
 		return true
 	default:
 	}
-	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
+	if guard.IsProbe(r) {
 		return false
 	}
 	select {
