@@ -5,7 +5,7 @@
 // The client gathers concurrent calls into batches. When the link breaks, or is
 // silent for 3 seconds, it reconnects for ever and sends again what had no
 // answer; that makes no duplicates and keeps the order, also across a crash of the
-// server. Meanwhile:
+// server or a change of a cluster's leader. Meanwhile:
 //
 //   - A call with a deadline waits until then, and one with none for 30 seconds. It
 //     then fails with [weir.ErrUnavailable], and also [weir.ErrOutcomeUnknown] if it
@@ -29,6 +29,10 @@ import (
 
 // Dial connects to the server at a URL such as "http://127.0.0.1:7420". ctx covers
 // only the call. It takes the options of this package and those of package weir.
+//
+// For a cluster, list its nodes with commas between them. The client goes to the
+// leader, or through a follower if the leader is not listed, and moves when another
+// node takes over. It connects to no address that is not in the list.
 //
 // If the server is not there yet, Dial keeps trying until ctx's deadline, or for 30
 // seconds if there is none, and then fails with [weir.ErrUnavailable]. A token

@@ -112,10 +112,15 @@ func (c gatedConn) Write(p []byte) (int, error) {
 
 func (r *rig) dial(network *faultnet.Memory, opts ...weir.Option) *weir.Client {
 	r.Helper()
+	return r.dialList(faultnet.URL, network, opts...)
+}
+
+func (r *rig) dialList(urls string, network *faultnet.Memory, opts ...weir.Option) *weir.Client {
+	r.Helper()
 	if len(r.config.Tokens) > 0 {
 		opts = append(opts, remote.Token(r.config.Tokens[0].Secret))
 	}
-	mq, err := remote.Dial(r.ctx, faultnet.URL, append(opts, over(r.gate.before(network.Dial)), weir.Logger(quiet))...)
+	mq, err := remote.Dial(r.ctx, urls, append(opts, over(r.gate.before(network.Dial)), weir.Logger(quiet))...)
 	r.must(err)
 	r.clients = append(r.clients, mq)
 	return mq

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -18,12 +19,14 @@ import (
 	"github.com/weirmq/weir/internal/config"
 	"github.com/weirmq/weir/internal/secret"
 	"github.com/weirmq/weir/internal/syntax"
+	"github.com/weirmq/weir/internal/uplink"
 	"github.com/weirmq/weir/remote"
 )
 
 const (
 	defaultServer         = "http://" + config.DefaultListen
 	defaultConnectTimeout = 2 * time.Second
+	clusterConnectTimeout = 5 * time.Second // It outlasts an election.
 
 	serverVariable         = "WEIR_SERVER"
 	tokenVariable          = "WEIR_TOKEN"
@@ -40,10 +43,10 @@ type connection struct {
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
 	file := syntax.Text[string]("FILE")
-	flags.Var(syntax.Text[string]("URL").Flag(&c.server), "server", "use the server here (default $"+serverVariable+", or "+defaultServer+")")
+	flags.Var(syntax.Text[string]("URL").Flag(&c.server), "server", "use the server here, or a cluster's nodes with commas between (default $"+serverVariable+", or "+defaultServer+")")
 	flags.Var(file.Flag(&c.tokenFile), "token-file", "send the token in this file (default: the one in $"+tokenVariable+")")
 	flags.Var(file.Flag(&c.caFile), "ca", "trust only the PEM certificates in this file (default $"+caVariable+")")
-	flags.Var(syntax.Period.Flag(&c.timeout), "connect-timeout", "wait this long for the server (default $"+connectTimeoutVariable+", or 2s)")
+	flags.Var(syntax.Period.Flag(&c.timeout), "connect-timeout", "wait this long for the server (default $"+connectTimeoutVariable+", or 2s; 5s for several)")
 }
 
 // givenFlag names one of the flags that was given, if any was.
@@ -63,9 +66,13 @@ func (c *connection) givenFlag() string {
 
 func (c *connection) dial(ctx context.Context, log *slog.Logger, opts ...weir.Option) (*weir.Client, error) {
 	server := cmp.Or(c.server, os.Getenv(serverVariable), defaultServer)
+	servers, err := uplink.ParseURLs(server)
+	if err != nil {
+		return nil, err
+	}
 	token, tokenErr := c.token()
-	trust, trustErr := c.trust(server)
-	timeout, timeoutErr := c.patience()
+	trust, trustErr := c.trust(servers)
+	timeout, timeoutErr := c.patience(servers)
 	if err := cmp.Or(tokenErr, trustErr, timeoutErr); err != nil {
 		return nil, err
 	}
@@ -86,9 +93,9 @@ func (c *connection) token() (string, error) {
 }
 
 // trust is nil for the system's roots. The variable may be there for another server, so it needs no https://.
-func (c *connection) trust(server string) (*tls.Config, error) {
+func (c *connection) trust(servers []*url.URL) (*tls.Config, error) {
 	file := cmp.Or(c.caFile, os.Getenv(caVariable))
-	if file == "" || c.caFile == "" && strings.HasPrefix(server, "http://") {
+	if file == "" || c.caFile == "" && servers[0].Scheme == "http" {
 		return nil, nil
 	}
 	text, err := os.ReadFile(file)
@@ -102,10 +109,15 @@ func (c *connection) trust(server string) (*tls.Config, error) {
 	return &tls.Config{RootCAs: roots}, nil
 }
 
-func (c *connection) patience() (time.Duration, error) {
+func (c *connection) patience(servers []*url.URL) (time.Duration, error) {
 	text := os.Getenv(connectTimeoutVariable)
-	if c.timeout != 0 || text == "" {
-		return cmp.Or(c.timeout, defaultConnectTimeout), nil
+	switch {
+	case c.timeout != 0:
+		return c.timeout, nil
+	case text == "" && len(servers) > 1:
+		return clusterConnectTimeout, nil
+	case text == "":
+		return defaultConnectTimeout, nil
 	}
 	timeout, err := syntax.Period.Parse(text)
 	if err != nil {

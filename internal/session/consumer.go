@@ -78,7 +78,7 @@ func (s *session) attach(in *weirv1.Attach) error {
 // report tells the client that the consumer has ended.
 func (c *consumer) report(err error) {
 	if errors.Is(err, api.ErrClosed) {
-		c.session.end(api.Interrupted, errShutdown)
+		c.session.end(api.Interrupted, absence(err))
 		return
 	}
 	c.session.post(func(o *outbox) {

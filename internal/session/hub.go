@@ -7,6 +7,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -23,7 +24,16 @@ const maxSessionConsumers, maxConsumers = 4 << 10, 16 << 10
 var (
 	errShutdown = fmt.Errorf("%w: the server is shutting down", api.ErrUnavailable)
 	errReplaced = fmt.Errorf("%w: the client has a later session", api.ErrUnavailable)
+	errDeposed  = fmt.Errorf("%w: the node no longer leads", api.ErrUnavailable)
 )
+
+// absence words a broker's api.ErrClosed for a client, to which that would mean its own Close.
+func absence(closed error) error {
+	if errors.Is(closed, api.ErrUnavailable) {
+		return errDeposed
+	}
+	return errShutdown
+}
 
 // Hub is the sessions of one server.
 type Hub struct {

@@ -126,7 +126,7 @@ func (s *session) greet(hello *weirv1.Hello) error {
 	answer := make(chan error, 1)
 	s.broker.Submit(s.ctx, &api.Txn{}, func(r api.Result) { answer <- r.Err })
 	if err := <-answer; errors.Is(err, api.ErrClosed) {
-		return errShutdown
+		return absence(err)
 	}
 	if err := s.hub.claim(s, hello); err != nil {
 		return err

@@ -91,8 +91,12 @@ func (s *session) explain(err error) error {
 		return fmt.Errorf("%w: %w", api.ErrFull, err)
 	}
 	if errors.Is(err, api.ErrClosed) && !errors.Is(err, errClientClosed) {
-		s.end(api.Interrupted, errShutdown)
-		return errShutdown
+		cause := absence(err)
+		s.end(api.Interrupted, cause)
+		if errors.Is(err, api.ErrOutcomeUnknown) {
+			return fmt.Errorf("%w: it may have been stored: %w", api.ErrOutcomeUnknown, cause)
+		}
+		return cause
 	}
 	if s.ctx.Err() != nil && errors.Is(err, context.Canceled) && errors.Is(err, api.ErrFull) {
 		return s.endError()

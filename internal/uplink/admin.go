@@ -88,10 +88,10 @@ func (c *call) run(response proto.Message) error {
 	}
 }
 
-// wasTurnedAway reports whether the server itself said that it could not begin the call.
+// wasTurnedAway reports whether the call never left, or the server itself said that it could not begin it.
 func wasTurnedAway(err error) bool {
 	refusal := wire.FromRPC(err)
-	return errors.Is(refusal, api.ErrUnavailable) && !errors.Is(refusal, api.ErrOutcomeUnknown)
+	return neverSent(err) || errors.Is(refusal, api.ErrUnavailable) && !errors.Is(refusal, api.ErrOutcomeUnknown)
 }
 
 // impatient reports whether the call gives up on a server that stays away. One that is there to wait does not.
@@ -112,10 +112,13 @@ func (c *call) awaitConn(ctx context.Context, since time.Time) (*conn, error) {
 		}
 		b.mu.Unlock()
 		if usable && ctx.Err() == nil && b.closing.Err() == nil {
-			if behind {
-				return conn, b.barrier(ctx)
+			if !behind {
+				return conn, nil
 			}
-			return conn, nil
+			if err := b.barrier(ctx); err != nil || conn.ctx.Err() == nil {
+				return conn, err
+			}
+			continue // The barrier outlived the connection.
 		}
 		var giveUp <-chan time.Time
 		if c.impatient() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -39,11 +40,14 @@ type session interface {
 // A conn is one session, and the sockets that it and the admin calls beside it use.
 type conn struct {
 	broker    *Broker
+	server    *url.URL
 	transport *http.Transport
-	reached   atomic.Bool
 	rpc       *connect.Client
 	session   session
 	credit    *weirv1.Credit
+
+	standing      // Of the server, as the session began.
+	detour   bool // It goes through a follower, though the leader may be in the list.
 
 	ctx    context.Context // Its cause is why the connection ended.
 	cancel context.CancelCauseFunc
@@ -95,6 +99,9 @@ func (c *conn) serve() error {
 	var others sync.WaitGroup
 	others.Go(c.write)
 	others.Go(c.watch)
+	if len(c.broker.servers) > 1 {
+		others.Go(c.follow)
+	}
 	err := c.read()
 	if refusal := wire.FromRPC(err); refusal != nil {
 		err = refusal

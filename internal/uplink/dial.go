@@ -30,18 +30,6 @@ const (
 // dialer probes often, for the sockets of admin calls that wait.
 var dialer = net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}
 
-// parseURL leaves the URL out of its errors, since it may have a password in it.
-func parseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, fmt.Errorf("%w: the server's URL must be like http://127.0.0.1:7420 or https://weir.example.com:7420", api.ErrInvalid)
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return nil, fmt.Errorf("%w: the server's URL has a user, a query or a fragment; pass a token as an option", api.ErrInvalid)
-	}
-	return u, nil
-}
-
 func checkToken(token string) error {
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return fmt.Errorf("%w: the token has a space, a line break or a character that is not ASCII", api.ErrInvalid)
@@ -54,40 +42,52 @@ func isMisconfigured(err error) bool {
 	return errors.Is(err, api.ErrDenied) || errors.Is(err, api.ErrInvalid)
 }
 
-// connect opens a session: on an upgraded connection or, where a proxy or a
-// host's own server rules that out, over gRPC. It has sent no Txn if it fails.
+// connect opens a session. It has sent no Txn if it fails.
 func (b *Broker) connect(ctx context.Context) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	c, reached, err := b.open(ctx, true)
-	if err != nil && reached && ctx.Err() == nil && !errors.Is(err, api.ErrUnavailable) && !isMisconfigured(b.explain(ctx, err)) {
+	if len(b.servers) > 1 {
+		return b.findLeader(ctx)
+	}
+	return b.connectTo(ctx, b.servers[0])
+}
+
+// connectTo uses an upgraded connection or, where a proxy or a host's own server rules that out, gRPC.
+func (b *Broker) connectTo(ctx context.Context, server *url.URL) (*conn, error) {
+	c, err := b.open(ctx, server, true)
+	if err != nil && !neverSent(err) && ctx.Err() == nil && !errors.Is(err, api.ErrUnavailable) && !isMisconfigured(explain(ctx, server, err)) {
 		first := err
-		if c, _, err = b.open(ctx, false); err != nil && wire.FromRPC(err) == nil {
+		if c, err = b.open(ctx, server, false); err != nil && wire.FromRPC(err) == nil {
 			err = fmt.Errorf("%w; and over HTTP/2: %w", first, err)
 		}
 	}
 	if err != nil {
-		return nil, b.explain(ctx, err)
+		return nil, explain(ctx, server, err)
 	}
 	return c, nil
 }
 
-// open also reports whether anything took the connection.
-func (b *Broker) open(ctx context.Context, upgrade bool) (_ *conn, reached bool, err error) {
-	c := &conn{broker: b, opened: time.Now(), wake: make(chan struct{}, 1)}
+// newConn returns a conn with no socket yet, which speaks HTTP/1.1 or else HTTP/2.
+func (b *Broker) newConn(server *url.URL, http1 bool) *conn {
+	c := &conn{broker: b, server: server, opened: time.Now(), wake: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.transport = &http.Transport{
 		DialContext: c.dial, TLSClientConfig: b.TLS.Clone(), Protocols: new(http.Protocols), DisableCompression: true,
 		MaxIdleConnsPerHost: maxIdleCalls, IdleConnTimeout: spareSocketLife, HTTP2: &http.HTTP2Config{MaxReadFrameSize: frameBytes},
 	}
-	c.transport.Protocols.SetHTTP1(upgrade)
-	c.transport.Protocols.SetHTTP2(!upgrade)
-	c.transport.Protocols.SetUnencryptedHTTP2(!upgrade)
+	c.transport.Protocols.SetHTTP1(http1)
+	c.transport.Protocols.SetHTTP2(!http1)
+	c.transport.Protocols.SetUnencryptedHTTP2(!http1)
+	return c
+}
+
+func (b *Broker) open(ctx context.Context, server *url.URL, upgrade bool) (_ *conn, err error) {
+	c := b.newConn(server, upgrade)
 	options := []connecthttp.Option{connecthttp.WithCompressors(), connecthttp.WithReadMaxBytes(0)}
 	if !upgrade {
 		options = append(options, connecthttp.WithGRPC())
 	}
-	c.rpc = connect.NewClient(connecthttp.NewTransport(c, b.server.String(), options...))
+	c.rpc = connect.NewClient(connecthttp.NewTransport(c, server.String(), options...))
 
 	stop := context.AfterFunc(ctx, func() { c.breakOff(ctx.Err()) })
 	if upgrade {
@@ -103,10 +103,18 @@ func (b *Broker) open(ctx context.Context, upgrade bool) (_ *conn, reached bool,
 	}
 	if err != nil {
 		c.breakOff(err)
-		return nil, c.reached.Load(), err
+		return nil, err
 	}
-	return c, true, nil
+	return c, nil
 }
+
+// A dialError says that nothing took the connection.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+// neverSent holds because net/http dials again only for a request that it has not written, or that changes nothing.
+func neverSent(err error) bool { return errors.As(err, new(dialError)) }
 
 // dial makes a socket that is closed when c ends, whatever net/http is doing with it.
 func (c *conn) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -119,9 +127,8 @@ func (c *conn) dial(ctx context.Context, network, address string) (net.Conn, err
 	defer context.AfterFunc(c.ctx, cancel)()
 	inner, err := dial(ctx, network, address)
 	if err != nil {
-		return nil, err
+		return nil, dialError{err}
 	}
-	c.reached.Store(true)
 	return socket{inner, context.AfterFunc(c.ctx, func() { _ = inner.Close() })}, nil
 }
 
@@ -145,22 +152,22 @@ func (c *conn) greet() error {
 }
 
 // explain words a failure to connect.
-func (b *Broker) explain(ctx context.Context, err error) error {
+func explain(ctx context.Context, server *url.URL, err error) error {
 	if refusal := wire.FromRPC(err); refusal != nil {
 		return refusal
 	}
 	if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
-		return fmt.Errorf("%w: the certificate of %s is not trusted; give the client the one that signed it: %w", api.ErrInvalid, b.server.Host, err)
+		return fmt.Errorf("%w: the certificate of %s is not trusted; give the client the one that signed it: %w", api.ErrInvalid, server.Host, err)
 	}
 	if _, is := errors.AsType[tls.RecordHeaderError](err); is || errors.Is(err, http.ErrSchemeMismatch) {
-		return fmt.Errorf("%w: %s does not speak TLS; use http://", api.ErrInvalid, b.server.Host)
+		return fmt.Errorf("%w: %s does not speak TLS; use http://", api.ErrInvalid, server.Host)
 	}
 	switch {
 	case ctx.Err() != nil:
-		return errors.New("it did not answer")
+		return errNoAnswer
 	case connect.CodeOf(err) == connect.CodeUnauthenticated || connect.CodeOf(err) == connect.CodePermissionDenied:
 		return fmt.Errorf("%w: by something in front of the server: %w", api.ErrDenied, err)
-	case errors.Is(err, errNoUpgrade) && b.server.Scheme == "http":
+	case errors.Is(err, errNoUpgrade) && server.Scheme == "http":
 		return fmt.Errorf("%w (is it a weir server, and does it want https://?)", err)
 	}
 	return err
@@ -170,7 +177,7 @@ func (b *Broker) explain(ctx context.Context, err error) error {
 func (c *conn) Do(req *http.Request) (*http.Response, error) {
 	res, err := c.roundTrip(req)
 	if err == nil && strings.HasSuffix(req.URL.Path, weirv1.LinkSessionProcedure) {
-		res.Body = &heardBody{res.Body, c}
+		c.standing, res.Body = standingIn(res.Header), &heardBody{res.Body, c}
 	}
 	return res, err
 }

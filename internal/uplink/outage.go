@@ -24,7 +24,7 @@ func (b *Broker) adopt(c *conn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.downCause != nil {
-		b.Logger.Info("weir has reached its server again", "server", b.server.Host)
+		b.Logger.Info("weir has reached its server again", "server", c.server.Host)
 	}
 	b.conn, b.downSince, b.downCause = c, time.Time{}, nil
 	b.announce()
@@ -57,7 +57,7 @@ func (b *Broker) lose(c *conn, cause error) {
 		if errors.Is(cause, errMoved) {
 			level = slog.LevelInfo
 		}
-		b.Logger.Log(b.closing, level, "weir lost its server, and is reconnecting", "server", b.server.Host, "error", cause)
+		b.Logger.Log(b.closing, level, "weir lost its server, and is reconnecting", "server", c.server.Host, "error", cause)
 		b.downSince, b.downCause = time.Now(), cause
 	}
 	for _, l := range b.lanes {
@@ -76,7 +76,7 @@ func (b *Broker) noteFailure(err error) {
 	denied := errors.Is(err, api.ErrDenied)
 	b.mu.Lock()
 	if b.downCause == nil {
-		b.Logger.Warn("weir cannot reach its server, and keeps trying", "server", b.server.Host, "error", err)
+		b.Logger.Warn("weir cannot reach its server, and keeps trying", "server", b.hosts(), "error", err)
 	}
 	if b.downCause = err; denied {
 		b.announce()

@@ -31,7 +31,7 @@ type txn struct {
 	prev, next *txn
 	stage      stage
 	waits      bool        // For room, at the server.
-	doubtful   bool        // It was sent on a connection that broke.
+	doubtful   bool        // It was sent on a connection that broke, or to a leader that was deposed.
 	firstCut   time.Time   // When, unless the server has spoken of it since.
 	withdrawal *time.Timer // Set once its context has ended.
 
@@ -182,6 +182,7 @@ func (b *Broker) takeResult(in *weirv1.Result, answers []answer) []answer {
 		return answers
 	case in.GetAgain():
 		l.requeue(t)
+		t.doubtful = t.doubtful || errors.Is(r.Err, api.ErrOutcomeUnknown)
 		if l.bounced = true; errors.Is(r.Err, api.ErrFull) {
 			l.noteFull(r.Err)
 			t.tellFull(r.Err)
@@ -194,7 +195,8 @@ func (b *Broker) takeResult(in *weirv1.Result, answers []answer) []answer {
 			return answers
 		}
 		r.Err = b.abandoned(t)
-	case t.doubtful && errors.Is(r.Err, api.ErrDenied):
+	case t.doubtful && r.Err != nil && !errors.Is(r.Err, api.ErrOutcomeUnknown) && (len(t.Publishes) == 0 || errors.Is(r.Err, api.ErrDenied)):
+		// The server has not looked for the earlier try.
 		r.Err = t.verdict(r.Err)
 	}
 	if t.riders != nil {

@@ -29,7 +29,7 @@ var errNoUpgrade = errors.New("it did not upgrade the connection")
 
 // upgrade opens a session on an HTTP/1.1 connection of its own.
 func (c *conn) upgrade() (session, error) {
-	url := c.broker.server.JoinPath(weirv1.LinkSessionProcedure).String()
+	url := c.server.JoinPath(weirv1.LinkSessionProcedure).String()
 	req, err := http.NewRequestWithContext(c.ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
@@ -42,6 +42,7 @@ func (c *conn) upgrade() (session, error) {
 		return nil, err
 	}
 	if stream, ok := res.Body.(io.Writer); ok && res.StatusCode == http.StatusSwitchingProtocols {
+		c.standing = standingIn(res.Header)
 		return &upgraded{in: bufio.NewReaderSize(&heardBody{res.Body, c}, 64<<10), out: stream}, nil
 	}
 	defer func() { _ = res.Body.Close() }()

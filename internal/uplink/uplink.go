@@ -3,7 +3,8 @@
 // It keeps one connection: a Link session for every transaction and
 // consumer. Whatever has no answer when that breaks is sent again on the next:
 // publishes under the same stamp, so that they are stored once, and consumers
-// with the leases that they still run.
+// with the leases that they still run. A cluster's change of leader is such a
+// break, after which the next connection goes to another node.
 package uplink
 
 import (
@@ -29,11 +30,9 @@ const (
 	minBackoff, maxBackoff = 20 * time.Millisecond, time.Second
 )
 
-var errMoved = errors.New("another node leads")
-
 // Config says how to reach a server.
 type Config struct {
-	URL    string
+	URL    string // Or several, of one cluster, with commas between them.
 	Token  string
 	TLS    *tls.Config
 	Logger *slog.Logger
@@ -41,12 +40,12 @@ type Config struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Broker is a client of one server.
+// Broker is a client of one server, or of one cluster.
 type Broker struct {
 	Config
-	server *url.URL
-	id     uint64
-	epoch  uint64 // The supervisor's.
+	servers []*url.URL
+	id      uint64
+	epoch   uint64 // It belongs to the one try at a session that is under way.
 
 	closing context.Context
 	close   context.CancelFunc
@@ -101,18 +100,18 @@ func New(cfg Config) (*Broker, error) {
 }
 
 func newBroker(cfg Config) (*Broker, error) {
-	server, err := parseURL(cfg.URL)
+	servers, err := ParseURLs(cfg.URL)
 	if err != nil {
 		return nil, err
 	}
-	if cfg.TLS != nil && server.Scheme != "https" {
+	if cfg.TLS != nil && servers[0].Scheme != "https" {
 		return nil, fmt.Errorf("%w: TLS is configured, but the server's URL begins with http://; use https://", api.ErrInvalid)
 	}
 	if err := checkToken(cfg.Token); err != nil {
 		return nil, err
 	}
 	b := &Broker{
-		Config: cfg, server: server, id: rand.Uint64() | 1,
+		Config: cfg, servers: servers, id: rand.Uint64() | 1,
 		needed: make(chan struct{}, 1), stopped: make(chan struct{}), changed: make(chan struct{}),
 		txns: map[uint64]*txn{}, lanes: map[string]*lane{}, streams: map[uint64]*stream{},
 	}
@@ -131,6 +130,7 @@ func (b *Broker) firstConn(ctx context.Context) (*conn, error) {
 		defer cancel()
 	}
 	var last error
+	began, warned := time.Now(), false
 	for wait := minBackoff; ; wait = min(2*wait, maxBackoff) {
 		c, err := b.connect(trying)
 		if err == nil || isMisconfigured(err) {
@@ -139,8 +139,9 @@ func (b *Broker) firstConn(ctx context.Context) (*conn, error) {
 		if last == nil || trying.Err() == nil {
 			last = err
 		}
-		if wait < maxBackoff && 2*wait >= maxBackoff {
-			b.Logger.Warn("weir cannot reach its server yet, and keeps trying", "server", b.server.Host, "error", last)
+		if !warned && trying.Err() == nil && time.Since(began) >= maxBackoff/2 {
+			warned = true
+			b.Logger.Warn("weir cannot reach its server yet, and keeps trying", "server", b.hosts(), "error", last)
 		}
 		if !sleep(trying, jitter(wait)) {
 			return nil, withContext(b.unreachable(last), ctx.Err())
@@ -166,7 +167,7 @@ func (b *Broker) unreachable(cause error) error {
 	if cause == nil {
 		cause = errors.New("it has not answered yet")
 	}
-	return fmt.Errorf("%w: no server at %s: %v", api.ErrUnavailable, b.server.Host, cause) //nolint:errorlint // See above.
+	return fmt.Errorf("%w: no server at %s: %v", api.ErrUnavailable, b.hosts(), cause) //nolint:errorlint // See above.
 }
 
 // withContext adds a context's error, which may be nil, to err.
@@ -182,7 +183,7 @@ func (b *Broker) supervise(c *conn) {
 	defer close(b.stopped)
 	wait := minBackoff
 	if c == nil {
-		c = b.reconnect(&wait, true)
+		c = b.reconnect(&wait, true, time.Time{})
 	}
 	for c != nil {
 		began := time.Now()
@@ -191,16 +192,23 @@ func (b *Broker) supervise(c *conn) {
 		if time.Since(began) > maxBackoff {
 			wait = minBackoff
 		}
-		c = b.reconnect(&wait, c.idled || errors.Is(cause, errMoved))
+		var election time.Time
+		if c.node != "" {
+			election = time.Now().Add(api.KeyedSilence)
+		}
+		c = b.reconnect(&wait, c.idled || errors.Is(cause, errMoved), election)
 	}
 }
 
-// reconnect returns the next connection, or nil on Close.
-func (b *Broker) reconnect(wait *time.Duration, atOnce bool) *conn {
+// reconnect returns the next connection, or nil on Close. Its waits stay short until an election should be over.
+func (b *Broker) reconnect(wait *time.Duration, atOnce bool, election time.Time) *conn {
 	for b.awaitNeed() {
 		b.mu.Lock()
 		round := b.round
 		b.mu.Unlock()
+		if time.Now().Before(election) {
+			*wait = min(*wait, pollPeriod)
+		}
 		if !atOnce && sleep(round, jitter(*wait)) {
 			*wait = min(2**wait, maxBackoff)
 		}

@@ -1138,8 +1138,9 @@ type Result struct {
 	Refused []*Refusal `protobuf:"bytes,6,rep,name=refused,proto3" json:"refused,omitempty"`
 	// Not the answer yet: it waits for room, and error says why.
 	Waiting bool `protobuf:"varint,7,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	// The server cannot keep it waiting. It refuses every later Txn for the topic
-	// in the same way, until one says restart.
+	// Send it again: the server cannot keep it waiting, or the session is ending. It
+	// refuses every later Txn for the topic in the same way, until one says restart.
+	// With "outcome_unknown", it must say repeat.
 	Again         bool `protobuf:"varint,8,opt,name=again,proto3" json:"again,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
