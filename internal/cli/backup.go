@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -53,7 +52,7 @@ func (a *app) backup(ctx context.Context, file string, source func(context.Conte
 	}
 	switch {
 	case file != "-":
-		size, err := writeNewFile(file, write, disk.OS.SyncDir)
+		size, err := writeNewFile(disk.OS, file, write)
 		if err != nil {
 			return err
 		}
@@ -72,29 +71,15 @@ func (a *app) backup(ctx context.Context, file string, source func(context.Conte
 }
 
 // writeNewFile makes a file durably, and under its name only once it is whole.
-func writeNewFile(path string, write func(io.Writer) error, syncDir func(string) error) (size int64, err error) {
-	if _, err := os.Lstat(path); err == nil {
+func writeNewFile(fsys disk.FS, path string, write func(io.Writer) error) (size int64, err error) {
+	if _, err := os.Lstat(path); err == nil { // Even a link that leads nowhere is somebody's.
 		return 0, fmt.Errorf("%s exists; name another file, or delete it first", path)
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".weir-backup-*")
-	if err != nil {
+	if err := disk.WriteVia(fsys, disk.TempName(path), path, write); err != nil {
 		return 0, err
 	}
-	defer func() { _ = os.Remove(f.Name()) }() // It is gone already if all went well.
-	if err = write(f); err == nil {
-		size, err = f.Seek(0, io.SeekCurrent)
-		err = cmp.Or(err, f.Sync())
-	}
-	if err = cmp.Or(err, f.Close()); err != nil {
-		return 0, err
-	}
-	if err := os.Rename(f.Name(), path); err != nil {
-		return 0, err
-	}
-	if err := syncDir(filepath.Dir(path)); err != nil {
-		return 0, fmt.Errorf("%s is whole, but a power cut may lose it: %w", path, err)
-	}
-	return size, nil
+	info, err := fsys.Stat(path)
+	return info.Size, err
 }
 
 // stoppableReader lets ctx end a read from a writer that has stalled. An inherited

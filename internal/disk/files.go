@@ -1,7 +1,9 @@
 package disk
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
@@ -61,12 +63,23 @@ func ReadFile(fsys FS, path string) ([]byte, error) {
 // WriteFile replaces a file durably. After an error or a crash the file holds
 // either all of data or what it held before.
 func WriteFile(fsys FS, path string, data []byte) error {
-	temp := path + TempSuffix
+	return WriteVia(fsys, path+TempSuffix, path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// TempName returns a hidden name beside path that nobody else will use, for a
+// directory in which others may write too.
+func TempName(path string) string { return filepath.Join(filepath.Dir(path), ".weir-"+rand.Text()) }
+
+// WriteVia is WriteFile for what write produces. It fills temp, which must be beside path, and renames it.
+func WriteVia(fsys FS, temp, path string, write func(io.Writer) error) error {
 	f, err := fsys.Open(temp, Create)
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil {
+	if err = write(io.NewOffsetWriter(f, 0)); err == nil {
 		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
@@ -76,5 +89,8 @@ func WriteFile(fsys FS, path string, data []byte) error {
 		_ = fsys.Remove(temp)
 		return err
 	}
-	return fsys.SyncDir(filepath.Dir(path))
+	if err := fsys.SyncDir(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("%s is whole, but a power cut may undo it: %w", path, err)
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -43,21 +44,12 @@ func exists(path string) bool {
 
 // writeFile makes a file durably, and under its name only once it is whole.
 func writeFile(path string, data []byte, mode fs.FileMode) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := disk.MkdirAll(disk.OS, filepath.Dir(path)); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+"-*") // Only its owner can read it.
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(f.Name()) }() // It is gone already if all went well.
-	_, err = f.Write(data)
-	if err := cmp.Or(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), path); err != nil {
-		return err
-	}
-	return disk.OS.SyncDir(dir)
+	temp := disk.TempName(path) // Only its owner can read it at first.
+	return disk.WriteVia(disk.OS, temp, path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return cmp.Or(err, os.Chmod(temp, mode))
+	})
 }
