@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,6 +118,28 @@ func TestStuckDiskSetsBehindAndBlocksNothing(t *testing.T) {
 		}
 		must(t, s.Close())
 	})
+}
+
+// One long sync would keep the log's waiting.
+func TestALargeTableIsSyncedInSteps(t *testing.T) {
+	const values, valueBytes = 24, 64 << 10
+	fs := disk.NewMem(roomy)
+	s := mustOpen(t, fs)
+	var syncs atomic.Int32
+	fs.SetHook(func(op disk.Op) error {
+		if op.Kind == disk.OpSync && isTable(op.Path) {
+			syncs.Add(1)
+		}
+		return nil
+	})
+	for i := range values {
+		s.Set(numbered('k', i), make([]byte, valueBytes))
+	}
+	flush(t, s)
+	if got, want := syncs.Load(), int32(values*valueBytes/tableSyncBytes); got < want {
+		t.Errorf("got %d syncs, want at least %d", got, want)
+	}
+	must(t, s.Close())
 }
 
 func TestIdleStoreIsSilentAndPinsNothing(t *testing.T) {
