@@ -68,7 +68,7 @@ func (l *life) receive(d dice, s *sub, stream api.Stream, attachedAt int, dilige
 	if len(txn.Acks)+len(txn.Settles) > 0 {
 		<-l.submit(d, txn, func(r api.Result) {
 			for _, a := range acks {
-				l.acked(a, r)
+				l.acked(a, settlesOf(txn, a.message.id), r)
 			}
 		})
 	}
@@ -98,14 +98,30 @@ func (g *ledger) addAck(d dice, txn *api.Txn, st *standing, delivery *api.Delive
 	return a
 }
 
-func (g *ledger) acked(a ack, r api.Result) {
+// settlesOf counts a Txn's acks and other settles of one message.
+func settlesOf(txn *api.Txn, id uint64) (n int) {
+	for _, lease := range txn.Acks {
+		if lease.ID == id {
+			n++
+		}
+	}
+	for i := range txn.Settles {
+		if txn.Settles[i].ID == id {
+			n++
+		}
+	}
+	return n
+}
+
+// acked takes the answer to an ack, which was one of so many settles of its message in the Txn.
+func (g *ledger) acked(a ack, settles int, r api.Result) {
 	err := r.Err
 	if i := slices.IndexFunc(r.Refused, func(f api.Refusal) bool { return f.ID == a.message.id }); i >= 0 {
 		if err = r.Refused[i].Err; !errors.Is(err, api.ErrLeaseLost) {
 			g.failf("the ack of %v: %v", a.standing, err)
 		}
 		// One Txn may settle two hand-outs of a message, and a Refusal does not say which it means.
-		if a.doubts > 1 {
+		if settles > 1 {
 			return
 		}
 	}
