@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync"
 	"syscall"
@@ -38,6 +39,7 @@ type life struct {
 	failedAt   time.Time // Of the first call that was failed.
 	closed     bool      // Close succeeded.
 	cutSeed    uint64
+	torn       *tornTail // Being erased.
 }
 
 func (w *world) newLife(p plan) *life {
@@ -72,13 +74,26 @@ func (l *life) live(body func(*life)) {
 
 func (l *life) open() {
 	opts := l.opts
-	opts.FS = l.disk
+	opts.FS, opts.Logger = l.disk, slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	b, err := broker.Open(opts)
 	if err != nil {
 		l.note("  Open: %v", err)
 	}
 	l.vet("Open", err)
 	l.locked(func() { l.broker, l.recovering = b, false })
+}
+
+// Write takes a line of the broker's log.
+func (l *life) Write(line []byte) (int, error) {
+	_, text, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
+	l.note("    %s", text)
+	if strings.Contains(text, recoveredPanic) {
+		l.failf("the broker logged a panic")
+	}
+	if strings.Contains(text, "torn tail from the log") {
+		l.believe(func() { l.hearOfTornTail(text) })
+	}
+	return len(line), nil
 }
 
 // close relies on Close alone to end the calls that clients are waiting in.
@@ -189,6 +204,7 @@ func (l *life) befall(op disk.Op) (fill bool, err error) {
 	if l.ghost || l.broken {
 		return false, syscall.EIO
 	}
+	l.checkErased(op)
 	if l.step.fires(op, l.recovering) {
 		l.tally.clockSteps.Add(1)
 		l.note("  the clock steps by %v", l.clock.step(l.stepBy))

@@ -124,13 +124,38 @@ func TestKillAndThenPowerCutWhileTheManifestIsWritten(t *testing.T) {
 	})
 }
 
+// publishJustBeforeACheckpoint takes a new broker to its first checkpoint, with a publish
+// to an Async topic that is not due to be synced yet. It returns how many it has made.
+func (r *rig) publishJustBeforeACheckpoint() (count int64) {
+	const checkpointPeriod, gap, early = 30 * time.Second, 2 * time.Second, 10 * time.Millisecond
+	// A quiet spell would bring the checkpoint forward.
+	for wait := gap - early; count < int64(checkpointPeriod/gap); wait = gap {
+		time.Sleep(wait)
+		r.publish(text("a"))
+		count++
+	}
+	r.publish(text("b")) // The first after a pause may be synced at once.
+	time.Sleep(early)
+	synctest.Wait()
+	return count + 1
+}
+
+func TestCheckpointDoesNotWaitOutTheAsyncWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := disk.NewMem(roomy)
+		r := newRig(t, broker.Options{FS: fs, SegmentBytes: 16 << 10})
+		r.makeAsync()
+		want := r.publishJustBeforeACheckpoint()
+		if r.open(fs.PowerCut(0)); r.describe().GetReady() != want {
+			t.Fatalf("want %d messages, got %v", want, r.describe())
+		}
+	})
+}
+
 func TestIndexNeverRunsAheadOfAsyncLog(t *testing.T) {
-	const checkpointPeriod = 30 * time.Second
 	for name, cause := range map[string]func(r *rig){
 		"checkpoint": func(r *rig) {
-			time.Sleep(checkpointPeriod - 10*time.Millisecond)
-			r.publish(text("a"))
-			r.publish(text("b"))
+			r.publishJustBeforeACheckpoint()
 			time.Sleep(time.Second)
 		},
 		"close": func(r *rig) {

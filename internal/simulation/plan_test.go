@@ -55,7 +55,8 @@ func (p plan) String() string {
 	return s
 }
 
-func (w *world) planLife() plan {
+// planLife plans the life that follows last, which is the zero plan for the first.
+func (w *world) planLife(last plan) plan {
 	d := w.dice
 	p := plan{
 		ending:       cutPower,
@@ -70,7 +71,16 @@ func (w *world) planLife() plan {
 	if d.oneIn(6) {
 		p.step, p.stepBy = newTrigger(d), pick(d, -time.Hour, -time.Second, time.Second, time.Hour, farAhead)
 	}
-	if w.onlyCuts {
+	switch {
+	case w.onlyCuts:
+		return p
+	case last.ending == "" && d.oneIn(3):
+		// Only the first life makes directories.
+		p.ending, p.end = killProcess, early(d, target{kind: disk.OpSyncDir}, 4)
+		return p
+	case last.ending == killProcess && last.end.fired() && last.end.kind == disk.OpSync && d.oneIn(2):
+		// What the kill left unsynced is at risk until the same file is next synced.
+		p.end = early(d, last.end.target, 2)
 		return p
 	}
 	p.beginsFull = d.oneIn(2)
@@ -142,6 +152,13 @@ func aim(d dice, at target, after int) *trigger {
 	}
 	return t
 }
+
+// early picks one of the first few calls of a class, from the start of Open.
+func early(d dice, at target, few int) *trigger {
+	return &trigger{target: at, nth: 1 + d.IntN(few), inRecovery: true}
+}
+
+func (t *trigger) fired() bool { return t != nil && t.seen == t.nth && t.since >= t.after }
 
 // fires counts a call, and reports whether it is the one. A nil trigger never fires.
 func (t *trigger) fires(op disk.Op, recovering bool) bool {

@@ -3,7 +3,6 @@ package simulation
 import (
 	"flag"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"runtime/debug"
 	"strings"
@@ -94,15 +93,15 @@ func newWorld(t *testing.T, seed uint64, sum *tally) *world {
 		SegmentBytes: pick[int64](d, 1<<10, 4<<10, 4<<10, 16<<10),
 		RetainBytes:  pick[int64](d, -1, -1, 8<<10, 0),
 		Now:          w.clock.now,
-		Logger:       slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	w.ledger = newLedger(w.failf, &w.clock, sum)
 	return w
 }
 
 func (w *world) run() {
+	var p plan
 	for n := 1; w.cuts < cutsPerSeed && !w.failed.Load(); n++ {
-		p := w.planLife()
+		p = w.planLife(p)
 		w.note("life %d: %v", n, p)
 		w.newLife(p).live((*life).work)
 	}
@@ -118,16 +117,6 @@ func (w *world) note(format string, args ...any) {
 	w.storyMu.Lock()
 	defer w.storyMu.Unlock()
 	w.story = append(w.story, time.Now().UTC().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
-}
-
-// Write takes a line of the broker's log.
-func (w *world) Write(line []byte) (int, error) {
-	_, text, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
-	w.note("    %s", text)
-	if strings.Contains(text, recoveredPanic) {
-		w.failf("the broker logged a panic")
-	}
-	return len(line), nil
 }
 
 // failf reports the seed's first failure. The rest would only follow from it.
