@@ -41,6 +41,7 @@ const (
 	kindFrames                  // The next bytes of that segment.
 	kindRows                    // Keys and values of the index.
 	kindEnd
+	kindHeld // In the place of kindSegment and its frames, in a copy for a node that has them.
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

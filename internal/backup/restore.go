@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/codec"
@@ -75,9 +76,10 @@ type unpacker struct {
 	*decoder
 	ctx         context.Context
 	done, total int64
+	held        []commitlog.Extent // What is there already.
 }
 
-func (u *unpacker) path(name string) string { return filepath.Join(u.Dir, name) }
+func (u *unpacker) path(name string) string { return filepath.Join(u.Dir, name+u.Suffix) }
 
 func (u *unpacker) mark() error {
 	file, err := u.FS.Open(u.path(datadir.RestoreMarker), disk.Create)
@@ -146,7 +148,7 @@ func (u *unpacker) unpackLog(dir string) error {
 		if err := u.advance(); err != nil {
 			return err
 		}
-		if u.kind != kindSegment {
+		if u.kind != kindSegment && u.kind != kindHeld {
 			break
 		}
 		r := codec.NewReader(u.body)
@@ -154,13 +156,22 @@ func (u *unpacker) unpackLog(dir string) error {
 		if u.body = nil; r.Failed() || e.Number <= last || e.End < commitlog.FirstOffset || len(layout.Segments) == maxSegments {
 			return u.malformed()
 		}
-		if err := commitlog.WriteSegment(u.FS, dir, layout.Store, e, u); err != nil {
+		if u.kind == kindHeld {
+			if !slices.Contains(u.held, e) {
+				return u.malformed()
+			}
+		} else if err := commitlog.WriteSegment(u.FS, dir, layout.Store, e, u); err != nil {
 			return err
 		}
 		if len(u.body) > 0 {
 			return u.malformed()
 		}
 		layout.Segments, last = append(layout.Segments, e), e.Number
+	}
+	if len(u.held) > 0 {
+		if err := commitlog.Prune(u.FS, dir, layout.Segments); err != nil {
+			return err
+		}
 	}
 	log, err := commitlog.Assemble(u.FS, dir, layout)
 	if err != nil {

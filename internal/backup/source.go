@@ -14,6 +14,7 @@ type Source struct {
 	log    *commitlog.Log
 	layout commitlog.Layout
 	rows   *index.Snapshot
+	held   map[commitlog.Extent]bool
 
 	encoder
 	step func() ([]byte, error) // Makes the next page. Nil after the last.
@@ -25,9 +26,12 @@ type Source struct {
 	done, total int64
 }
 
-// NewSource reads nothing yet.
-func NewSource(log *commitlog.Log, layout commitlog.Layout, rows *index.Snapshot) *Source {
-	s := &Source{log: log, layout: layout, rows: rows}
+// NewSource reads nothing yet. It leaves out the frames of the segments that its reader holds.
+func NewSource(log *commitlog.Log, layout commitlog.Layout, rows *index.Snapshot, held []commitlog.Extent) *Source {
+	s := &Source{log: log, layout: layout, rows: rows, held: map[commitlog.Extent]bool{}}
+	for _, e := range held {
+		s.held[e] = true
+	}
 	for _, e := range layout.Segments {
 		s.total += e.End - commitlog.FirstOffset
 	}
@@ -66,7 +70,10 @@ func (s *Source) beginSegment() ([]byte, error) {
 	w.Uint(e.Salt)
 	w.Bool(e.Side)
 	w.Int(e.End)
-	s.step, s.offset = s.sendFrames, commitlog.FirstOffset
+	if s.step, s.offset = s.sendFrames, commitlog.FirstOffset; s.held[e] {
+		s.offset, s.done = e.End, s.done+e.End-commitlog.FirstOffset
+		return s.append(nil, kindHeld, w), nil
+	}
 	return s.append(nil, kindSegment, w), nil
 }
 

@@ -29,7 +29,6 @@ type admission struct {
 	throttles    map[*queue.Topic]*throttle.Throttle
 	refusals     map[uint64]*refusals // By topic number; 0 for those that do not exist.
 	admissionDue int64
-	space
 }
 
 type load struct{ messages, bytes int64 }

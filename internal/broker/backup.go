@@ -37,12 +37,12 @@ type backupSession struct {
 
 // beginBackup pairs the index as last committed with the log as far as it has been
 // applied. Restoring replays the difference, so nothing has to be flushed or synced.
-func (e *engine) beginBackup() (*weirv1.BeginBackupResponse, error) {
+func (e *engine) beginBackup(held []commitlog.Extent) (*weirv1.BeginBackupResponse, error) {
 	if len(e.backups) == maxBackups {
 		return nil, fmt.Errorf("%w: %d backups are running, which is the limit; wait for one to end", api.ErrLocked, maxBackups)
 	}
 	s := &backupSession{deadline: e.after(backupTimeout), rows: e.index.Snapshot()}
-	s.source = backup.NewSource(e.log, e.log.Layout(e.applied), s.rows)
+	s.source = backup.NewSource(e.log, e.log.Layout(e.applied), s.rows, held)
 	id := rand.Uint64()
 	e.backups[id] = s
 	return &weirv1.BeginBackupResponse{Session: id}, nil
@@ -80,7 +80,7 @@ func (a admin) BeginBackup(ctx context.Context, _ *weirv1.BeginBackupRequest) (*
 			if e.q.Index() < index || e.checkpointing {
 				return false
 			}
-			reply(e.beginBackup())
+			reply(e.beginBackup(nil))
 			return true
 		})
 	})
@@ -102,6 +102,8 @@ func (a admin) ReadBackup(ctx context.Context, req *weirv1.ReadBackupRequest) (*
 	res, err := s.read(req.GetOffset())
 	if errors.Is(err, commitlog.ErrRemoved) || errors.Is(err, api.ErrClosed) {
 		err = errNoBackup
+	} else if err != nil {
+		a.b.inbox.tell(func(e *engine) { e.yieldsTo(err) })
 	}
 	return res, err
 }

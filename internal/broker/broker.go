@@ -13,10 +13,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/disk"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
@@ -38,6 +38,8 @@ type Options struct {
 	LockWait time.Duration
 	// Now is the wall clock. Nil means time.Now.
 	Now func() time.Time
+	// Cluster is nil for a single node.
+	Cluster Cluster
 }
 
 func (o *Options) setDefaults(volume int64) {
@@ -49,9 +51,8 @@ func (o *Options) setDefaults(volume int64) {
 
 // Broker is a queue in this process.
 type Broker struct {
-	shared
-	done chan struct{}
-	err  error // Of closing. Set before done is closed.
+	*shared
+	term uint64 // If not 0, the one term of a cluster in which it serves.
 }
 
 // shared is what outlasts an engine. Only opts and inbox are for other goroutines.
@@ -62,55 +63,72 @@ type shared struct {
 	streams   map[*stream]struct{}
 	firstTerm uint64 // Of this process.
 	crashed   bool   // The process before it did not end in good order.
+
+	done chan struct{}
+	err  error // Of closing. Set before done is closed.
 }
 
 var _ api.Broker = (*Broker)(nil)
 
 // Open opens the queue in a directory, which it creates if need be.
 func Open(opts Options) (*Broker, error) {
+	if opts.Cluster != nil {
+		return open(opts, func() error { return nil })
+	}
+	lock, err := Lock(&opts)
+	if err != nil {
+		return nil, err
+	}
+	var b *Broker
+	if err = datadir.CheckAlone(opts.FS, opts.Dir); err == nil {
+		b, err = open(opts, lock.Close)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return b, nil
+}
+
+func open(opts Options, unlock func() error) (*Broker, error) {
+	space, err := opts.FS.Space(opts.Dir)
+	if err != nil {
+		return nil, fmt.Errorf("weir: measuring the disk: %w", err)
+	}
+	opts.setDefaults(space.Total)
+	b := &Broker{shared: &shared{opts: opts, reserve: newReserve(&opts, space.Total), streams: map[*stream]struct{}{}, done: make(chan struct{})}}
+	b.inbox.wake = make(chan struct{}, 1)
+	if space.Free < b.reserve.bytes/2 {
+		b.reserve.release()
+	}
+	e, err := openEngine(b.shared)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(b.done)
+		b.err = errors.Join(b.serve(e), unlock())
+	}()
+	return b, nil
+}
+
+// Lock makes the directory if need be, and shuts others out of it.
+func Lock(opts *Options) (io.Closer, error) {
 	if opts.Dir == "" {
 		return nil, fmt.Errorf("%w: the name of the data directory is empty", api.ErrInvalid)
 	}
 	if err := disk.MkdirAll(opts.FS, opts.Dir); err != nil {
 		return nil, fmt.Errorf("weir: making the data directory: %w", err)
 	}
-	space, err := opts.FS.Space(opts.Dir)
-	if err != nil {
-		return nil, fmt.Errorf("weir: measuring the disk: %w", err)
-	}
-	opts.setDefaults(space.Total)
-	lock, err := lockDir(&opts)
-	if err != nil {
-		return nil, err
-	}
-	b := &Broker{done: make(chan struct{})}
-	b.opts, b.reserve, b.streams = opts, newReserve(&opts, space.Total), map[*stream]struct{}{}
-	b.inbox.wake = make(chan struct{}, 1)
-	if space.Free < b.reserve.bytes/2 {
-		b.reserve.release()
-	}
-	e, err := openEngine(&b.shared)
-	if err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	go func() {
-		defer close(b.done)
-		b.err = errors.Join(b.serve(e), lock.Close())
-	}()
-	return b, nil
-}
-
-func lockDir(opts *Options) (io.Closer, error) {
 	const poll = 10 * time.Millisecond
 	for deadline := time.Now().Add(opts.LockWait); ; time.Sleep(poll) {
-		lock, err := opts.FS.Lock(filepath.Join(opts.Dir, "lock"))
+		lock, err := datadir.Lock(opts.FS, opts.Dir)
 		switch {
 		case err == nil:
 			return lock, nil
-		case !errors.Is(err, disk.ErrLocked):
+		case !errors.Is(err, api.ErrLocked):
 			return nil, fmt.Errorf("weir: locking the data directory: %w", err)
 		case !time.Now().Before(deadline):
-			return nil, fmt.Errorf("%w: %s is open in another program, or elsewhere in this one; close it there first", api.ErrLocked, opts.Dir)
+			return nil, err
 		}
 	}
 }
@@ -150,7 +168,7 @@ func ask[T any](ctx context.Context, b *Broker, fn func(e *engine, reply func(T,
 		default:
 		}
 	}
-	b.inbox.post(request{call: &call{
+	b.inbox.post(request{term: b.term, call: &call{
 		run:  func(e *engine) { fn(e, reply) },
 		fail: func(err error) { reply(*new(T), err) },
 	}})

@@ -15,26 +15,23 @@ import (
 	"github.com/weirmq/weir/internal/queue"
 )
 
-// engine is one term of a broker. All of it belongs to one goroutine.
+// engine is a broker from one opening of its files to the next. All of it belongs to one goroutine.
 type engine struct {
 	*state
 	*shared
-	committer  commit.Committer
-	dispatcher *dispatch.Dispatcher // Nil until the term's first entry is applied.
+	committer commit.Committer
+	replica   commit.Replica // The same, in a cluster.
+	synced    uint64         // The index up to which the log is durable.
 
-	pipeline
-	admission
+	tenure
+	space
 	housekeeping
 	vitals
-	meters     meters
-	gathering  gathering
-	keyFilters keyFilters
-	advisors   advisors
 
 	mail    mail
 	backlog []request // Taken from the inbox, and not yet handled.
-	waits   []wait
 	closing bool
+	fault   error // Stops it at the end of the turn.
 	// recoverable says that what stopped it left the log whole.
 	recoverable bool
 
@@ -44,6 +41,18 @@ type engine struct {
 	skew        int64 // Of Options.Now from time.Now.
 	timer       *time.Timer
 	timerDue    int64 // The uptime that timer is set for.
+}
+
+// tenure is what lasts for one term. A single node has one term to an engine.
+type tenure struct {
+	dispatcher *dispatch.Dispatcher // Nil until the term's first entry is applied.
+	pipeline
+	admission
+	meters     meters
+	gathering  gathering
+	keyFilters keyFilters
+	advisors   advisors
+	waits      []wait
 }
 
 // wait is a call that is waiting for the state to change.
@@ -58,13 +67,17 @@ func openEngine(sh *shared) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if sh.firstTerm == 0 {
+	if sh.firstTerm == 0 && sh.opts.Cluster == nil { // No consumer can crash a cluster's node.
 		sh.firstTerm, sh.crashed = st.q.Term()+1, !st.clean
 	}
 	e := &engine{state: st, shared: sh, started: time.Now(), startUptime: st.q.Now()[queue.Uptime], timerDue: queue.Never}
 	e.admission.init()
 	e.housekeeping.init()
 	sh.inbox.beginTerm()
+	if sh.opts.Cluster != nil {
+		e.startReplica()
+		return e, nil
+	}
 	e.committer = commit.StartLocal(st.log, st.q.Term(), st.q.Index(), &sh.inbox, &e.writes)
 	// The first entry is on disk before Open returns, so the next run knows that this one began.
 	err = guard(func() error {
@@ -100,20 +113,28 @@ func (e *engine) turn() error {
 	e.inbox.take(m)
 	e.readClock()
 	e.backlog = append(e.backlog, m.requests...)
-	if m.lead != nil {
-		e.beginTerm(m.lead)
-	}
 	e.synced = max(e.synced, m.synced)
 	for _, committed := range m.committed {
 		if err := e.applyCommitted(committed); err != nil {
 			return err
 		}
 	}
+	if m.followed != nil {
+		e.endTerm(m.followed.unwritten)
+	}
 	if m.deposed != nil {
 		return m.deposed.cause
 	}
-	if e.dispatcher == nil {
+	if m.lead != nil && !e.closing {
+		e.beginTerm(m.lead)
+	}
+	switch {
+	case e.replica == nil && e.dispatcher == nil:
 		return nil
+	case e.dispatcher == nil:
+		return e.follow()
+	case e.replica != nil:
+		e.replica.Applied(e.q.Index())
 	}
 	e.admitWaiting()
 	e.handleRequests()
@@ -123,16 +144,22 @@ func (e *engine) turn() error {
 	e.dispatcher.Run()
 	e.checkWaits()
 	e.flushPipeline()
-	if err := e.keepHouse(); err != nil {
-		return err
+	return e.endTurn()
+}
+
+func (e *engine) endTurn() error {
+	if e.fault == nil {
+		e.keepHouse()
+		e.setTimer()
 	}
-	e.setTimer()
-	return e.index.Err()
+	return cmp.Or(e.fault, e.index.Err())
 }
 
 func (e *engine) handleRequests() {
 	for i := range e.backlog {
-		if r := e.backlog[i]; r.submission != nil {
+		if r := e.backlog[i]; r.term != 0 && r.term != e.term {
+			r.fail(ErrDeposed)
+		} else if r.submission != nil {
 			if !r.submission.lazy {
 				e.gathering.came()
 			}
@@ -148,6 +175,9 @@ func (e *engine) handleRequests() {
 func (e *engine) readClock() {
 	now := time.Now()
 	uptime := e.startUptime + int64(now.Sub(e.started))
+	if ahead := e.q.Now()[queue.Uptime] - uptime; ahead > 0 { // A follower counts on from its leader.
+		e.startUptime += ahead
+	}
 	if e.opts.Now != nil {
 		wall := e.opts.Now()
 		now, e.skew = wall, wall.UnixNano()-now.UnixNano()
@@ -166,7 +196,10 @@ func (e *engine) after(wait time.Duration) int64 {
 }
 
 func (e *engine) setTimer() {
-	due := min(e.dispatcher.NextRun(), e.pipelineDue(), e.admissionDue, e.housekeepingDue(), e.meters.due)
+	due := min(e.admissionDue, e.housekeepingDue(), e.meters.due)
+	if e.dispatcher != nil {
+		due = min(due, e.dispatcher.NextRun(), e.pipelineDue())
+	}
 	if e.timerDue <= e.uptime() {
 		e.timerDue = queue.Never
 	}
@@ -218,6 +251,15 @@ func (e *engine) judge(cause error) {
 	}
 }
 
+// failWaiting answers all that the term had taken on.
+func (e *engine) failWaiting(err error) {
+	e.failPipeline(err)
+	e.refuseWaiting(err)
+	for _, w := range e.waits {
+		w.fail(err)
+	}
+}
+
 // stop ends the term, after a failure if cause is not nil, and closes the files.
 func (e *engine) stop(cause error) error {
 	e.committer.Close()
@@ -230,13 +272,12 @@ func (e *engine) stop(cause error) error {
 		refusal = refusalFor(cause)
 		e.judge(cause)
 	}
-	e.failPipeline(refusal)
-	e.refuseWaiting(refusal)
+	if e.replica != nil {
+		e.endTerm(e.unwritten)
+	}
+	e.failWaiting(refusal)
 	for _, r := range e.backlog {
 		r.fail(refusal)
-	}
-	for _, w := range e.waits {
-		w.fail(refusal)
 	}
 	if e.recoverable && e.dispatcher != nil {
 		e.recoverable = guard(func() error { e.dispatcher.RevokeAll(); return nil }) == nil

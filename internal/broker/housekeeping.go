@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -31,14 +32,14 @@ type housekeeping struct {
 	checkpointAt  int64 // An uptime, or queue.Never while nothing has changed.
 	quietAt       int64 // The same, but each change puts it off.
 	checkpointing bool
+	mustSync      bool   // A checkpoint waits for async entries.
 	checkpointed  uint64 // The segment that the last checkpoint ended in.
 	settingsCopy
 
 	backups map[uint64]*backupSession // While any runs, no segment is deleted.
 
-	planAt     int64
-	stopMove   context.CancelFunc // Set while a move runs.
-	houseFault error
+	planAt   int64
+	stopMove context.CancelFunc // Set while a move runs.
 }
 
 func (h *housekeeping) init() {
@@ -72,7 +73,7 @@ func (e *engine) noteApplied() {
 	e.meters.wake(e.uptime())
 }
 
-func (e *engine) keepHouse() error {
+func (e *engine) keepHouse() {
 	if e.meters.due <= e.uptime() {
 		e.meters.sample(e.q, e.uptime())
 		e.pruneThrottles()
@@ -97,7 +98,6 @@ func (e *engine) keepHouse() error {
 	if e.stopMove == nil && e.planAt <= e.uptime() {
 		e.startMove()
 	}
-	return e.houseFault
 }
 
 // checkpoint commits the state, and returns a function that waits until that is
@@ -106,9 +106,10 @@ func (e *engine) checkpoint() (finish func() error) {
 	e.commit()
 	e.work, e.checkpointAt, e.quietAt, e.checkpointed = 0, queue.Never, queue.Never, e.applied.Segment
 	var unneeded []uint64
+	spent := e.spentBefore()
 	for _, seg := range e.log.Segments() {
 		// A running move's side segment is listed before the engine hears what is in it.
-		if done := seg.Side && e.stopMove == nil || e.replayed(seg); done && !e.payloads.Needed(seg.Number) {
+		if done := seg.Side && e.stopMove == nil || !seg.Side && seg.Number < spent; done && !e.payloads.Needed(seg.Number) {
 			unneeded = append(unneeded, seg.Number)
 		}
 	}
@@ -134,16 +135,14 @@ func (e *engine) checkpoint() (finish func() error) {
 	}
 }
 
-// replayed reports whether a main segment has been applied to its end.
-func (e *engine) replayed(seg commitlog.Segment) bool {
-	return !seg.Side && seg.Number < e.applied.Segment
-}
+// spentBefore is the first main segment that has entries still to be applied, here or on another node.
+func (e *engine) spentBefore() uint64 { return min(e.applied.Segment, e.keptFrom()) }
 
 func (e *engine) startCheckpoint() {
 	e.checkpointing = true
 	e.measureSpace()
 	e.inBackground(e.checkpoint(), func(err error) {
-		e.checkpointing, e.houseFault = false, err
+		e.checkpointing, e.fault = false, cmp.Or(e.fault, err)
 		if e.settingsUnsaved() {
 			e.checkpointAt = min(e.checkpointAt, e.after(checkpointPeriod))
 		}
@@ -175,8 +174,13 @@ func (e *engine) startMove() {
 		return
 	}
 	var sealed []commitlog.Segment
+	spent := e.spentBefore()
+	if spent < e.applied.Segment { // Nothing says when the other nodes have caught up, or the disk is short.
+		e.planAt = e.after(movePeriod)
+		e.measureSpace()
+	}
 	for _, seg := range e.log.Segments() {
-		if seg.Side || e.replayed(seg) {
+		if seg.Side || seg.Number < spent {
 			if sealed = append(sealed, seg); !e.payloads.Needed(seg.Number) {
 				e.checkpointAt = min(e.checkpointAt, e.after(reclaimPeriod))
 			}
@@ -199,7 +203,7 @@ func (e *engine) finishMove(move *payload.Move, err error) {
 	e.stopMove = nil
 	e.payloads.Finish(move)
 	e.checkpointAt, e.planAt = e.uptime(), e.after(reclaimPeriod)
-	if err != nil && !errors.Is(err, context.Canceled) {
+	if err != nil && !errors.Is(err, context.Canceled) && !e.yieldsTo(err) {
 		e.opts.Logger.Warn("weir could not copy live messages out of an old segment, which stays", "error", err)
 		e.planAt = e.after(checkpointPeriod)
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 type request struct {
 	submission *submission
 	call       *call
+	term       uint64 // If not 0, it is refused in any other.
 }
 
 // call is a function to run on the engine. If it cannot be, or the engine fails
@@ -22,6 +24,9 @@ type call struct {
 }
 
 func (r request) fail(err error) {
+	if r.term != 0 { // Whatever stops this node, another takes over.
+		err = ErrDeposed
+	}
 	switch {
 	case r.submission != nil:
 		r.submission.answer(api.Result{Err: err})
@@ -36,6 +41,7 @@ type mail struct {
 	committed []*commit.Entry
 	synced    uint64
 	lead      *leadership
+	followed  *deposition // Before lead, if there are both.
 	deposed   *deposition
 	closing   bool
 }
@@ -149,6 +155,11 @@ func (in *inbox) Lead(term, nextIndex uint64) {
 // Committed implements commit.Sink.
 func (in *inbox) Committed(entries []*commit.Entry, synced uint64) {
 	in.update(func(m *mail) { m.committed, m.synced = append(m.committed, entries...), synced })
+}
+
+// Follow implements commit.Sink.
+func (in *inbox) Follow(unwritten uint64) {
+	in.update(func(m *mail) { m.lead, m.followed = nil, cmp.Or(m.followed, &deposition{unwritten: unwritten}) })
 }
 
 // Depose implements commit.Sink.

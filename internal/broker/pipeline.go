@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -35,7 +37,6 @@ type pipeline struct {
 	term, nextIndex uint64
 	lastID          uint64
 	idHorizon       uint64 // The last ID of a synced entry, plus idLead.
-	synced          uint64
 	unwritten       uint64 // After a failure: entries from this index on were not stored.
 
 	builder     entry.Builder
@@ -43,9 +44,9 @@ type pipeline struct {
 	proposed    []*group
 	uncommitted int // Bytes.
 
-	lastPublish int64 // An uptime.
-	tickIndex   uint64
-	mustSync    bool // A checkpoint waits for async entries.
+	lastPublish  int64 // An uptime.
+	tickIndex    uint64
+	membersIndex uint64 // Of the last entry that changes them.
 }
 
 // group is one entry, and who waits for each of its commands.
@@ -70,7 +71,9 @@ const maxPooledBytes = 4 * entryBytes
 
 // beginTerm proposes the entry whose commit makes the term's dispatcher.
 func (e *engine) beginTerm(l *leadership) {
+	e.readClock()
 	e.term, e.nextIndex, e.lastID = l.term, l.nextIndex, e.q.LastID()
+	e.firstTerm = cmp.Or(e.firstTerm, l.term)
 	for t := range e.q.Topics() {
 		if t.Settings.Async && !e.clean {
 			e.lastID = e.q.LastID() + idLead
@@ -94,6 +97,9 @@ func (e *engine) beginDispatch() {
 	e.measureSpace()
 	for s := range e.streams {
 		s.reattach(e)
+	}
+	if e.replica != nil && !e.closing {
+		e.opts.Cluster.Lead(&Broker{e.shared, e.term})
 	}
 }
 
@@ -252,9 +258,16 @@ func (e *engine) seal() {
 }
 
 func (e *engine) applyCommitted(committed *commit.Entry) error {
+	if f := e.mail.followed; f != nil && committed.Term != e.term {
+		e.endTerm(f.unwritten)
+	}
 	outcomes, err := e.apply(&committed.Frame)
 	if err != nil {
 		return err
+	}
+	if e.term == 0 { // It is another leader's.
+		e.noteApplied()
+		return nil
 	}
 	g := e.proposed[0]
 	if e.dispatcher == nil {
@@ -281,6 +294,9 @@ func (e *engine) applyCommitted(committed *commit.Entry) error {
 // failPipeline answers everyone whose entry will never be applied in this term.
 func (e *engine) failPipeline(cause error) {
 	unknown := fmt.Errorf("%w: it may or may not have been stored: %v", api.ErrOutcomeUnknown, cause) //nolint:errorlint // The cause may be ErrFull, which promises that nothing was.
+	if errors.Is(cause, ErrDeposed) {
+		unknown = fmt.Errorf("%w: the next leader may yet store it: %w", api.ErrOutcomeUnknown, cause)
+	}
 	fail := func(g *group, err error) {
 		for _, w := range g.waiters {
 			if w.submission != nil {

@@ -25,8 +25,8 @@ func (b *Broker) serve(e *engine) error {
 		}
 		refusal := api.ErrClosed
 		if err != nil {
-			b.opts.Logger.Error("weir has stopped writing; reopen it once the cause is mended", "dir", b.opts.Dir, "error", err)
 			refusal = refusalFor(err)
+			b.reportFault(err)
 		}
 		b.inbox.refuse(refusal)
 		for s := range b.streams {
@@ -35,6 +35,14 @@ func (b *Broker) serve(e *engine) error {
 		b.inbox.awaitClose(nil)
 		b.inbox.refuse(api.ErrClosed)
 		return err
+	}
+}
+
+func (b *Broker) reportFault(err error) {
+	if b.opts.Cluster != nil {
+		b.opts.Cluster.Fail(err)
+	} else {
+		b.opts.Logger.Error("weir has stopped writing; reopen it once the cause is mended", "dir", b.opts.Dir, "error", err)
 	}
 }
 
@@ -51,7 +59,7 @@ func (b *Broker) restart(cause error, ranFor time.Duration) (*engine, error) {
 		if b.inbox.awaitClose(time.After(wait)) {
 			return nil, cause
 		}
-		e, err := openEngine(&b.shared)
+		e, err := openEngine(b.shared)
 		if err == nil || errors.Is(err, api.ErrCorrupt) {
 			return e, err
 		}

@@ -37,6 +37,9 @@ func (e *engine) measureSpace() {
 	if s, err := e.opts.FS.Space(e.opts.Dir); err == nil {
 		e.volume, e.free = s.Total, e.reserve.adjust(s.Free)-int64(e.uncommitted)
 	}
+	if e.replica != nil {
+		e.free = min(e.free, e.replica.Room()-int64(e.uncommitted))
+	}
 	e.hog, e.retainLimit = nil, e.opts.RetainBytes
 	short := e.shortBy()
 	if short <= 0 {

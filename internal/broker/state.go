@@ -18,12 +18,13 @@ import (
 
 // state is the log and all that is made by applying it.
 type state struct {
-	log      *commitlog.Log
-	index    *index.Store
-	q        *queue.Queue
-	payloads *payload.Map
-	applied  commitlog.Position // The end of the last frame applied.
-	clean    bool               // The run before ended in good order.
+	log       *commitlog.Log
+	index     *index.Store
+	q         *queue.Queue
+	payloads  *payload.Map
+	applied   commitlog.Position // The end of the last frame applied.
+	clean     bool               // The run before ended in good order.
+	undecided []commitlog.Mark   // In a cluster: the entries that were not known to be committed.
 	// work is what replaying from the last checkpoint would cost, in bytes of plain log.
 	work int
 }
@@ -44,7 +45,7 @@ func openState(opts *Options) (st *state, err error) {
 	if st.index, err = index.Open(opts.FS, indexDir, index.Options{Logger: opts.Logger}); err != nil {
 		return nil, errors.Join(err, st.log.Close(false))
 	}
-	if err := guard(func() error { return st.replay(indexDir) }); err != nil {
+	if err := guard(func() error { return st.replay(indexDir, opts.Cluster == nil) }); err != nil {
 		_ = st.close(false) // It would only repeat the cause.
 		return nil, err
 	}
@@ -68,7 +69,7 @@ func checkNotOrphaned(opts *Options, logDir, indexDir string) error {
 	return err
 }
 
-func (st *state) replay(indexDir string) (err error) {
+func (st *state) replay(indexDir string, alone bool) (err error) {
 	store := datadir.Store{Store: st.index}
 	id, applied, ok := store.Covered()
 	if st.applied = applied; ok && id != st.log.StoreID() {
@@ -76,16 +77,26 @@ func (st *state) replay(indexDir string) (err error) {
 	}
 	st.payloads = payload.Open(store)
 	st.q = queue.Open(store, st.payloads)
-	st.clean, err = st.log.Recover(st.applied, func(f *commitlog.Frame) error {
-		if _, err := st.apply(f); err != nil {
+	var buf []byte
+	entries := commitlog.Undecided{
+		Read: func(at commitlog.Position) (commitlog.Frame, error) {
+			f, err := st.log.ReadFrame(at, buf)
+			buf = f.Buf
+			return f, err
+		},
+		Visit: func(f *commitlog.Frame) error {
+			_, err := st.apply(f)
+			if err == nil && st.index.Pending() >= datadir.CommitBytes {
+				st.commit()
+				store.CatchUp()
+			}
 			return err
-		}
-		if st.index.Pending() >= datadir.CommitBytes {
-			st.commit()
-			store.CatchUp()
-		}
-		return nil
-	})
+		},
+	}
+	if st.clean, err = st.log.Recover(st.applied, entries.Add); err == nil && alone {
+		err = entries.Flush()
+	}
+	st.undecided = entries.Marks
 	if err != nil {
 		return err
 	}

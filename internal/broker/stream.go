@@ -29,6 +29,7 @@ type stream struct {
 
 	// The engine's.
 	engine   *engine
+	term     uint64
 	consumer *dispatch.Consumer
 	staged   parcel
 
@@ -115,7 +116,7 @@ func (s *stream) attach(e *engine) error {
 	s.spec.Number = sub.Number
 	s.mu.Unlock()
 	s.staged.reset()
-	s.engine, s.consumer = e, e.dispatcher.Attach(sub, spec, s)
+	s.engine, s.term, s.consumer = e, e.term, e.dispatcher.Attach(sub, spec, s)
 	e.streams[s] = struct{}{}
 	return nil
 }
@@ -293,6 +294,8 @@ func (s *stream) giveBack(deliveries []api.Delivery, damage map[uint64]error) {
 			l := &deliveries[i].Lease
 			if err := damage[l.ID]; err == nil {
 				e.dispatcher.Release(l)
+			} else if e.yieldsTo(err) {
+				return
 			} else if e.dispatcher.Pin(l) == nil {
 				e.opts.Logger.Error("weir cannot read a message, and has made it a dead letter", "topic", s.consumer.Topic, "subscription", s.consumer.Subscription, "error", err)
 				e.ProposeChange(&logpb.Change{Op: logpb.Change_OP_DAMAGED, Target: l.Sub, Positions: []uint64{l.Pos}, Error: err.Error()})
@@ -305,7 +308,7 @@ func (s *stream) giveBack(deliveries []api.Delivery, damage map[uint64]error) {
 func (s *stream) Send(ctl api.Control) error {
 	if ctl.Undelivered {
 		s.inbox.tell(func(e *engine) {
-			if s.engine == e {
+			if s.engine == e && s.term == e.term {
 				e.dispatcher.Undelivered(s.consumer)
 			}
 		})

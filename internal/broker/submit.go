@@ -55,7 +55,7 @@ func (b *Broker) Submit(ctx context.Context, txn *api.Txn, done func(api.Result)
 	if ctx.Done() != nil {
 		s.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx.Err(), &b.inbox) })
 	}
-	b.inbox.post(request{submission: s})
+	b.inbox.post(request{term: b.term, submission: s})
 }
 
 // checkTxn refuses what could not be written as a well-formed entry.

@@ -87,9 +87,10 @@ func describeDisk(d *weirv1.Broker, opts *Options) {
 	}
 }
 
-// beginCounting forgets what the replay of the log has counted.
+// beginCounting forgets what the replay of the log, or an earlier term, has counted.
 func (e *engine) beginCounting() {
-	e.began = e.now[queue.Wall]
+	e.began, e.publishTime = e.now[queue.Wall], histogram.Histogram{}
+	e.writes.Reset()
 	for t := range e.q.Topics() {
 		for _, s := range t.Subs {
 			s.Died = 0

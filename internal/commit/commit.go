@@ -27,7 +27,10 @@ type Sink interface {
 	Lead(term, nextIndex uint64)
 	// Committed hands over entries, if any, and the index up to which the log is durable.
 	Committed(entries []*Entry, synced uint64)
-	// Depose ends the term. Entries from unwritten on were certainly not stored;
-	// those before it that were not committed may have been.
+	// Follow ends the term, and the Committer goes on. Entries from unwritten on
+	// will never be committed; those before it may yet be.
+	Follow(unwritten uint64)
+	// Depose ends the term and the Committer. Entries from unwritten on were
+	// certainly not stored; those before it that were not committed may have been.
 	Depose(cause error, unwritten uint64)
 }

@@ -84,7 +84,7 @@ func (l *Local) run() {
 func (l *Local) commit(batch []*Entry, syncNow bool) bool {
 	var refusal error
 	wasSynced := l.synced
-	l.timing.begin()
+	l.timing.Begin()
 	for i, e := range batch {
 		if err := l.log.Append(&e.Frame); errors.Is(err, commitlog.ErrNotWritten) {
 			batch, refusal, syncNow = batch[:i], err, true
@@ -109,7 +109,7 @@ func (l *Local) commit(batch []*Entry, syncNow bool) bool {
 	case l.asyncTimer == nil:
 		l.asyncTimer = time.AfterFunc(asyncWindow, l.Sync)
 	}
-	l.timing.end(l.synced > wasSynced)
+	l.timing.End(l.synced > wasSynced)
 	l.sink.Committed(batch, l.synced)
 	if refusal != nil {
 		l.sink.Depose(refusal, l.written+1)

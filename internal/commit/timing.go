@@ -14,19 +14,28 @@ type Timing struct {
 	began time.Time // Zero between writes.
 }
 
-func (t *Timing) begin() {
+// Begin says that a write starts.
+func (t *Timing) Begin() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.began = time.Now()
 }
 
-func (t *Timing) end(synced bool) {
+// End says that it is over, and whether it was synced.
+func (t *Timing) End(synced bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if synced {
 		t.syncs.Add(time.Since(t.began), 1)
 	}
 	t.began = time.Time{}
+}
+
+// Reset forgets the writes so far.
+func (t *Timing) Reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.syncs = histogram.Histogram{}
 }
 
 // Read returns the times of the writes that were synced, and how long the one under way has taken.

@@ -90,16 +90,59 @@ func WriteSegment(fsys disk.FS, dir string, store [16]byte, e Extent, frames io.
 	return errors.Join(err, file.Close())
 }
 
+// Held returns the segments that WriteSegment has left in dir, each as long as its
+// file, and makes them durable. It has not verified their frames.
+func Held(fsys disk.FS, dir string) (held []Extent, err error) {
+	names, err := fsys.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		number, ok := parseSegmentName(name)
+		if !ok {
+			continue
+		}
+		path := filepath.Join(dir, name)
+		s, err := inspectSegment(fsys, path)
+		if err == nil && s.hasHeader && s.header.number == number {
+			held, err = append(held, Extent{number, s.header.salt, s.header.side, s.size}), syncFile(fsys, path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return held, nil
+}
+
+// Prune deletes every file in dir but those of some segments.
+func Prune(fsys disk.FS, dir string, keep []Extent) error {
+	names, err := fsys.List(dir)
+	kept := map[string]bool{}
+	for _, e := range keep {
+		kept[segmentName(e.Number)] = true
+	}
+	for _, name := range names {
+		if !kept[name] {
+			err = errors.Join(err, fsys.Remove(filepath.Join(dir, name)))
+		}
+	}
+	return err
+}
+
+// syncFile is for a file that a process which was killed may have left unsynced.
+func syncFile(fsys disk.FS, path string) error {
+	file, err := fsys.Open(path, disk.ReadWrite)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
 // Lend puts an undamaged segment in dir, for Assemble, and leaves it where it is too.
 func (s *Survey) Lend(e Extent, dir string) error {
 	path := filepath.Join(dir, segmentName(e.Number))
 	if s.fs.Link(s.Path(e.Number), path) == nil {
-		// A process that was killed may have left some of it unsynced.
-		file, err := s.fs.Open(path, disk.ReadWrite)
-		if err != nil {
-			return err
-		}
-		return errors.Join(file.Sync(), file.Close())
+		return syncFile(s.fs, path)
 	}
 	if err := s.aim(s.found[e.Number]); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
-	"math"
 
 	"github.com/weirmq/weir/internal/api"
 )
@@ -19,14 +18,15 @@ const (
 // Kind says what a frame's payload is.
 type Kind uint8
 
-// The kinds of frame. 3 and 4 are kept for Raft's votes and members.
+// The kinds of frame.
 const (
 	Commands Kind = 1 // A group of commands.
 	Empty    Kind = 2 // Takes up an index and changes nothing.
+	Members  Kind = 4 // Commands, of which the first changes a cluster's members.
 	Moved    Kind = 5 // Live data copied out of an old segment.
 )
 
-func (k Kind) known() bool { return k == Commands || k == Empty || k == Moved }
+func (k Kind) known() bool { return k == Commands || k == Empty || k == Members || k == Moved }
 
 // Position is a place in the log.
 type Position struct {
@@ -43,8 +43,19 @@ func (p Position) Before(q Position) bool {
 type Frame struct {
 	Kind        Kind
 	Term, Index uint64
-	Buf         []byte   // HeaderBytes of room, which Append fills in, then the payload.
-	At          Position // Where the frame starts. Its payload is at At.Offset+HeaderBytes.
+	// Unsure is how many entries, counting back from this one, were not known to be
+	// committed when it was written. A later frame may replace those. On a single node it is 0.
+	Unsure uint32
+	Buf    []byte   // HeaderBytes of room, which Append fills in, then the payload.
+	At     Position // Where the frame starts. Its payload is at At.Offset+HeaderBytes.
+}
+
+// maxUnsure stands for any number from there up.
+const maxUnsure = 1<<24 - 1
+
+// SetCommitted sets Unsure from the last index that is known to be committed.
+func (f *Frame) SetCommitted(index uint64) {
+	f.Unsure = uint32(min(f.Index-min(index, f.Index), maxUnsure))
 }
 
 // Payload returns the part of Buf after the header.
@@ -68,11 +79,11 @@ func (f *Frame) validate() error {
 // encodeHeader fills in the header of a frame that is to be written at offset
 // in segment s, of which the first synced bytes are durable.
 //
-//	0      8      16      24       32       36     37     40        44       48
-//	+------+------+-------+--------+--------+------+------+---------+--------+---------+
-//	| salt | term | index | synced | length | kind | zero | payload | header | payload |
-//	|      |      |       |        |        |      |      | CRC32C  | CRC32C |         |
-//	+------+------+-------+--------+--------+------+------+---------+--------+---------+
+//	0      8      16      24       32       36     37       40        44       48
+//	+------+------+-------+--------+--------+------+--------+---------+--------+---------+
+//	| salt | term | index | synced | length | kind | unsure | payload | header | payload |
+//	|      |      |       |        |        |      |        | CRC32C  | CRC32C |         |
+//	+------+------+-------+--------+--------+------+--------+---------+--------+---------+
 //
 // The header has its own checksum, so its length can be trusted before the
 // payload is read. Both checksums are seeded with the position, so a frame is
@@ -85,7 +96,7 @@ func (f *Frame) encodeHeader(s segmentID, offset, synced int64) {
 	le.PutUint64(h[16:], f.Index)
 	le.PutUint64(h[24:], uint64(synced))
 	le.PutUint32(h[32:], uint32(len(f.Payload())))
-	le.PutUint32(h[36:], uint32(f.Kind))
+	le.PutUint32(h[36:], uint32(f.Kind)|f.Unsure<<8)
 	le.PutUint32(h[40:], crc32.Update(seed, castagnoli, f.Payload()))
 	le.PutUint32(h[44:], crc32.Update(seed, castagnoli, h[:44]))
 }
@@ -99,6 +110,7 @@ func (s segmentID) seed(offset int64) uint32 {
 // frameHeader is a header whose checksum has been verified.
 type frameHeader struct {
 	kind        Kind
+	unsure      uint32
 	term, index uint64
 	at          Position
 	synced      int64
@@ -113,11 +125,12 @@ func decodeFrameHeader(b []byte, s segmentID, offset int64) (frameHeader, bool) 
 		return frameHeader{}, false
 	}
 	synced, length := le.Uint64(b[24:]), le.Uint32(b[32:])
-	if synced > uint64(offset) || length > MaxPayloadBytes || le.Uint32(b[36:]) > math.MaxUint8 {
+	if synced > uint64(offset) || length > MaxPayloadBytes {
 		return frameHeader{}, false
 	}
 	return frameHeader{
 		kind:       Kind(b[36]),
+		unsure:     le.Uint32(b[36:]) >> 8,
 		term:       le.Uint64(b[8:]),
 		index:      le.Uint64(b[16:]),
 		at:         Position{s.number, offset},
@@ -133,5 +146,5 @@ func (h *frameHeader) frame(buf []byte) (Frame, bool) {
 	if int64(len(buf)) != h.frameBytes || crc32.Update(h.seed, castagnoli, buf[HeaderBytes:]) != h.crc {
 		return Frame{}, false
 	}
-	return Frame{Kind: h.kind, Term: h.term, Index: h.index, Buf: buf, At: h.at}, true
+	return Frame{Kind: h.kind, Term: h.term, Index: h.index, Unsure: h.unsure, Buf: buf, At: h.at}, true
 }

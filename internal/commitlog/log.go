@@ -53,6 +53,9 @@ type Segment struct {
 // StoreID returns the random ID that the log was given when it was created.
 func (l *Log) StoreID() [16]byte { return l.manifest.Load().store }
 
+// Trimmed returns the last main segment that has been removed, or 0. Those after it have no gap.
+func (l *Log) Trimmed() uint64 { return l.manifest.Load().trimmed.Segment }
+
 // Path returns the name of a segment's file.
 func (l *Log) Path(segment uint64) string { return filepath.Join(l.dir, segmentName(segment)) }
 

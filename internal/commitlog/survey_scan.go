@@ -119,12 +119,14 @@ func (s *Survey) diagnose(f *found, offset int64, v *Verifier) (next int64, err 
 // Replay goes through a segment that has been verified, in order. It gives visit
 // each frame, and damaged each flaw that is in the place of frames. Both may call
 // ReadAt, which ends the life of the frame's buffer.
-func (s *Survey) Replay(seg Extent, visit func(*Frame) error, damaged func(*Flaw)) error {
+func (s *Survey) Replay(seg Extent, visit func(*Frame) error, damaged func(*Flaw) error) error {
 	f := s.found[seg.Number]
 	flaws := slices.DeleteFunc(slices.Clone(f.spoilt), func(flaw *Flaw) bool { return flaw.Mended || flaw.Harmless })
 	for offset := int64(firstOffset); len(flaws) > 0 || f.size > 0 && offset < seg.End; {
 		if len(flaws) > 0 && flaws[0].At.Offset <= offset {
-			damaged(flaws[0])
+			if err := damaged(flaws[0]); err != nil {
+				return err
+			}
 			offset, flaws = flaws[0].At.Offset+flaws[0].Bytes, flaws[1:]
 			continue
 		}

@@ -21,9 +21,9 @@ func survey(t testing.TB, fsys disk.FS) (s *Survey, frames []*Frame, err error) 
 	}
 	for _, seg := range s.Segments {
 		check(t, s.Replay(seg, func(f *Frame) error {
-			frames = append(frames, &Frame{f.Kind, f.Term, f.Index, bytes.Clone(f.Buf), f.At})
+			frames = append(frames, &Frame{f.Kind, f.Term, f.Index, f.Unsure, bytes.Clone(f.Buf), f.At})
 			return nil
-		}, func(*Flaw) {}))
+		}, func(*Flaw) error { return nil }))
 	}
 	return s, frames, nil
 }

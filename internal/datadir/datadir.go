@@ -20,6 +20,10 @@ const (
 	LogName      = "log"
 	IndexName    = "index"
 	SettingsName = "settings"
+	// NodeName is there only in the directory of a member of a cluster.
+	NodeName = "node"
+	// IncomingSuffix follows the names of a log, an index and settings that are being copied from another node.
+	IncomingSuffix = ".incoming"
 	// ControlName holds the socket of a program that runs a monitor. It is no part of the data.
 	ControlName = "control"
 
@@ -35,6 +39,16 @@ func Has(fsys disk.FS, dir, name string) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// HasData reports whether a broker has ever opened dir.
+func HasData(fsys disk.FS, dir string) (bool, error) {
+	for _, name := range []string{LogName, IndexName, SettingsName} {
+		if has, err := Has(fsys, dir, name); has || err != nil {
+			return has, err
+		}
+	}
+	return false, nil
 }
 
 // Lock shuts brokers and other tools out of dir.

@@ -1,14 +1,8 @@
 package datadir
 
 import (
-	"bytes"
-	"encoding/binary"
-	"fmt"
-	"hash/crc32"
-
 	"google.golang.org/protobuf/proto"
 
-	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/codec"
 	"github.com/weirmq/weir/internal/disk"
 	"github.com/weirmq/weir/internal/logpb"
@@ -17,8 +11,6 @@ import (
 
 // settingsMagic ends in the format's version.
 const settingsMagic = "weir.set\x01"
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Settings is a copy of every topic's and subscription's settings, and of the topology. It
 // outlives the segments that held their commands, and only a repair reads it.
@@ -42,28 +34,17 @@ func (s *Settings) Write(fsys disk.FS, path string) error {
 		}
 		w.Bytes(encoded)
 	}
-	return disk.WriteFile(fsys, path, binary.LittleEndian.AppendUint32(w, crc32.Checksum(w, castagnoli)))
+	return writeChecked(fsys, path, w)
 }
 
 // ReadSettings reads what Write wrote. Damage gives api.ErrCorrupt.
 func ReadSettings(fsys disk.FS, path string) (*Settings, error) {
-	b, err := disk.ReadFile(fsys, path)
-	if err != nil {
-		return nil, err
-	}
-	end := len(b) - crc32.Size
-	if end >= 0 && crc32.Checksum(b[:end], castagnoli) == binary.LittleEndian.Uint32(b[end:]) {
-		if s, ok := decodeSettings(b[:end]); ok {
-			return s, nil
-		}
-	}
-	return nil, fmt.Errorf("%w: %s is damaged", api.ErrCorrupt, path)
+	return readChecked(fsys, path, settingsMagic, decodeSettings)
 }
 
 func decodeSettings(b []byte) (*Settings, bool) {
 	s := &Settings{}
-	b, ok := bytes.CutPrefix(b, []byte(settingsMagic))
-	if !ok || len(b) < len(s.Store) {
+	if len(b) < len(s.Store) {
 		return nil, false
 	}
 	r := codec.NewReader(b[copy(s.Store[:], b):])

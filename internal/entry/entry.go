@@ -31,6 +31,9 @@ type Header struct {
 
 const headerBytes = 32
 
+// Blank heads an entry that a cluster makes by itself. It moves no clock and takes no ID.
+var Blank = Header{FirstID: 1}
+
 const (
 	tagTxn = iota + 1
 	tagControl

@@ -43,7 +43,9 @@ func (q *Queue) Apply(term, index uint64, payload []byte) ([]Outcome, error) {
 	d := &q.decoder
 	d.Reset(payload)
 	q.term, q.index, q.jitter = term, index, d.Jitter
-	q.now = q.now.Advance(d.Time, d.Uptime)
+	if d.Header != entry.Blank {
+		q.now = q.now.Advance(d.Time, d.Uptime)
+	}
 	clear(q.outcomes)
 	q.outcomes = q.outcomes[:0]
 	for c := d.Next(); c != nil; c = d.Next() {

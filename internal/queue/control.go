@@ -12,7 +12,7 @@ import (
 )
 
 func (q *Queue) control(c *logpb.Control, out *Outcome) error {
-	if c.GetChange() == nil && c.GetTick() == nil && c.GetUnpin() == nil && c.GetRemote() == nil && c.GetOutage() == nil {
+	if c.GetChange() == nil && c.GetTick() == nil && c.GetUnpin() == nil && c.GetRemote() == nil && c.GetOutage() == nil && c.GetMembers() == nil {
 		q.settingsChanges++
 	}
 	switch c := c.GetCommand().(type) {
@@ -43,6 +43,8 @@ func (q *Queue) control(c *logpb.Control, out *Outcome) error {
 		}
 	case *logpb.Control_Topology:
 		return q.changeTopology(c.Topology, out)
+	case *logpb.Control_Members:
+		return q.setMembers(c.Members)
 	case *logpb.Control_Unpin:
 		q.unpin(q.topics[c.Unpin.GetTopic()], c.Unpin.GetDedupIds())
 	default:

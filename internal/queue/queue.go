@@ -15,10 +15,12 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weirmq/weir/internal/codec"
 	"github.com/weirmq/weir/internal/entry"
+	"github.com/weirmq/weir/internal/logpb"
 )
 
 // Queue is the state of every topic and subscription.
@@ -28,6 +30,7 @@ type Queue struct {
 	observer Observer
 
 	meta
+	members         *logpb.Members
 	topics          map[string]*Topic
 	topicByNumber   map[uint64]*Topic // Includes those still being deleted.
 	subByNumber     map[uint64]*Sub
@@ -128,11 +131,12 @@ func Open(store Store, payloads Payloads) *Queue {
 	}
 	q.loadCatalog()
 	q.loadTopology()
+	q.loadMembers()
 	return q
 }
 
-// Observe sets who is told of changes from now on.
-func (q *Queue) Observe(o Observer) { q.observer = o }
+// Observe sets who is told of changes from now on. Nil is nobody.
+func (q *Queue) Observe(o Observer) { q.observer = cmp.Or(o, Observer(nobody{})) }
 
 // Flush writes all cached changes to the Store, which then holds the whole state.
 func (q *Queue) Flush() {

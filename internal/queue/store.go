@@ -28,6 +28,7 @@ const (
 	spaceCatalog  = 'c' // number → topic or subscription
 	spaceTopology = 'e' // kind, name → exchange, declared queue or binding
 	spaceMeta     = 'm' // → meta
+	spaceMembers  = 'n' // → the nodes of the cluster
 	spaceOwned    = 'o' // number, table, … so that deleting an owner is one range
 	spaceTimers   = 't' // clock, due, kind, owner, ref
 	spaceDelays   = 'w' // due, serial → delayed messages

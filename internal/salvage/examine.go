@@ -184,7 +184,7 @@ func (x *exam) verify() (unbroken bool, err error) {
 	unbroken = true
 	err = x.survey.Verify(commitlog.Verifier{Synced: x.covered, Plausible: plausible, Frame: func(f *commitlog.Frame) error {
 		if f.Kind != commitlog.Moved {
-			unbroken, last = unbroken && f.Index == last+1, f.Index
+			unbroken, last = unbroken && f.Index <= last+1, f.Index
 		}
 		return x.advance(len(f.Buf))
 	}})

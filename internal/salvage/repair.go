@@ -28,6 +28,9 @@ func Repair(ctx context.Context, o Options) (report *Report, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
+	if err := datadir.CheckAlone(o.FS, o.Dir); err != nil {
+		return nil, err
+	}
 	if p, err := o.pending(); err != nil {
 		return nil, err
 	} else if p != nil {

@@ -19,6 +19,7 @@ type replayer struct {
 	*exam
 	salvage *queue.Salvage    // Nil until the first gap.
 	flaws   []*commitlog.Flaw // Since the last intact frame.
+	entries commitlog.Undecided
 	buf     []byte
 	// nextRun is where in spaceRuns to go on from.
 	nextRun []byte
@@ -33,12 +34,16 @@ func (x *exam) replay() error {
 			return err
 		}
 	}
+	r.entries = commitlog.Undecided{Read: x.survey.Frame, Visit: r.apply}
 	for _, seg := range x.survey.Segments {
 		if due(seg) {
 			if err := x.survey.Replay(seg, r.frame, r.flaw); err != nil {
 				return err
 			}
 		}
+	}
+	if err := r.entries.Flush(); err != nil {
+		return err
 	}
 	if r.salvage != nil || len(r.flaws) > 0 || x.catalog.Index > x.q.Index() {
 		r.explainGap(commitlog.Position{}, x.catalog.Index+1)
@@ -58,18 +63,28 @@ func (x *exam) replay() error {
 	return nil
 }
 
-func (r *replayer) flaw(f *commitlog.Flaw) {
-	if r.covered.Before(commitlog.Position{Segment: f.At.Segment, Offset: f.At.Offset + f.Bytes}) {
-		r.flaws = append(r.flaws, f)
+func (r *replayer) flaw(f *commitlog.Flaw) error {
+	if !r.covered.Before(commitlog.Position{Segment: f.At.Segment, Offset: f.At.Offset + f.Bytes}) {
+		return nil
 	}
+	err := r.entries.Flush() // What would have decided them may be lost.
+	r.flaws = append(r.flaws, f)
+	return err
 }
 
-func (r *replayer) frame(f *commitlog.Frame) (err error) {
+func (r *replayer) frame(f *commitlog.Frame) error {
 	if err := r.advance(len(f.Buf)); err != nil || !r.covered.Before(f.End()) || f.Index <= r.q.Index() {
 		return err
 	}
+	return r.entries.Add(f)
+}
+
+func (r *replayer) apply(f *commitlog.Frame) (err error) {
 	h := entry.HeaderOf(f.Payload())
 	if len(r.flaws) > 0 || f.Index != r.q.Index()+1 {
+		if h == entry.Blank { // It does not say when the gap ended.
+			return nil
+		}
 		r.explainGap(f.At, f.Index)
 		if err := r.bridge(&h); err != nil {
 			return err
@@ -114,7 +129,7 @@ func (r *replayer) beginSalvage() error {
 			continue
 		}
 		var flaws []*commitlog.Flaw
-		if err := r.survey.Replay(seg, r.noteMoved, func(f *commitlog.Flaw) { flaws = append(flaws, f) }); err != nil {
+		if err := r.survey.Replay(seg, r.noteMoved, func(f *commitlog.Flaw) error { flaws = append(flaws, f); return nil }); err != nil {
 			return err
 		}
 		if !r.ledger.Rebuilt {

@@ -22,6 +22,8 @@ import (
 type Options struct {
 	FS  disk.FS
 	Dir string
+	// Suffix follows every name in Dir, for data that is beside other data.
+	Suffix string
 	// Progress hears how many bytes of a stage are done.
 	Progress func(stage string, done, total int64)
 	// Now is the wall clock. Nil means time.Now.
@@ -37,7 +39,7 @@ const (
 	StageMove     = "saving messages"
 )
 
-func (o *Options) path(name string) string { return filepath.Join(o.Dir, name) }
+func (o *Options) path(name string) string { return filepath.Join(o.Dir, name+o.Suffix) }
 
 // Check verifies everything and changes nothing. Damage is in the report, and is
 // no error. It keeps a copy of the index in scratch, a directory that it leaves to the caller.

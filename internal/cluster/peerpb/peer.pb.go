@@ -29,12 +29,10 @@ type Packet struct {
 	From    uint64                 `protobuf:"fixed64,2,opt,name=from,proto3" json:"from,omitempty"`
 	// The sender's.
 	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	// Types that are valid to be assigned to Content:
-	//
-	//	*Packet_Raft
-	//	*Packet_Standing
-	//	*Packet_Removed
-	Content       isPacket_Content `protobuf_oneof:"content"`
+	// It has one of these, or else a message of Raft's follows it.
+	Standing *Standing `protobuf:"bytes,4,opt,name=standing,proto3" json:"standing,omitempty"`
+	// The node of this ID is a member no more.
+	Removed       uint64 `protobuf:"fixed64,5,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,63 +88,19 @@ func (x *Packet) GetAddress() string {
 	return ""
 }
 
-func (x *Packet) GetContent() isPacket_Content {
-	if x != nil {
-		return x.Content
-	}
-	return nil
-}
-
-func (x *Packet) GetRaft() []byte {
-	if x != nil {
-		if x, ok := x.Content.(*Packet_Raft); ok {
-			return x.Raft
-		}
-	}
-	return nil
-}
-
 func (x *Packet) GetStanding() *Standing {
 	if x != nil {
-		if x, ok := x.Content.(*Packet_Standing); ok {
-			return x.Standing
-		}
+		return x.Standing
 	}
 	return nil
 }
 
 func (x *Packet) GetRemoved() uint64 {
 	if x != nil {
-		if x, ok := x.Content.(*Packet_Removed); ok {
-			return x.Removed
-		}
+		return x.Removed
 	}
 	return 0
 }
-
-type isPacket_Content interface {
-	isPacket_Content()
-}
-
-type Packet_Raft struct {
-	// A raftpb.Message.
-	Raft []byte `protobuf:"bytes,4,opt,name=raft,proto3,oneof"`
-}
-
-type Packet_Standing struct {
-	Standing *Standing `protobuf:"bytes,5,opt,name=standing,proto3,oneof"`
-}
-
-type Packet_Removed struct {
-	// The node of this ID is a member no more.
-	Removed uint64 `protobuf:"fixed64,6,opt,name=removed,proto3,oneof"`
-}
-
-func (*Packet_Raft) isPacket_Content() {}
-
-func (*Packet_Standing) isPacket_Content() {}
-
-func (*Packet_Removed) isPacket_Content() {}
 
 // Standing is what each node keeps telling all the others.
 type Standing struct {
@@ -162,8 +116,10 @@ type Standing struct {
 	DiskFreeBytes  int64  `protobuf:"varint,7,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
 	CopiedBytes    int64  `protobuf:"varint,8,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	CopyTotalBytes int64  `protobuf:"varint,9,opt,name=copy_total_bytes,json=copyTotalBytes,proto3" json:"copy_total_bytes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// It is about to stop.
+	Resigned      bool `protobuf:"varint,10,opt,name=resigned,proto3" json:"resigned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
@@ -259,19 +215,24 @@ func (x *Standing) GetCopyTotalBytes() int64 {
 	return 0
 }
 
+func (x *Standing) GetResigned() bool {
+	if x != nil {
+		return x.Resigned
+	}
+	return false
+}
+
+// Request has one call.
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Zero from a node that belongs to none.
-	Cluster uint64 `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// Types that are valid to be assigned to Call:
-	//
-	//	*Request_Ask
-	//	*Request_Join
-	//	*Request_BeginCopy
-	//	*Request_ReadCopy
-	//	*Request_EndCopy
-	//	*Request_Change
-	Call          isRequest_Call `protobuf_oneof:"call"`
+	Cluster       uint64                   `protobuf:"fixed64,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Ask           *Ask                     `protobuf:"bytes,2,opt,name=ask,proto3" json:"ask,omitempty"`
+	Join          *Join                    `protobuf:"bytes,3,opt,name=join,proto3" json:"join,omitempty"`
+	BeginCopy     *BeginCopy               `protobuf:"bytes,4,opt,name=begin_copy,json=beginCopy,proto3" json:"begin_copy,omitempty"`
+	ReadCopy      *v1.ReadBackupRequest    `protobuf:"bytes,5,opt,name=read_copy,json=readCopy,proto3" json:"read_copy,omitempty"`
+	EndCopy       *v1.EndBackupRequest     `protobuf:"bytes,6,opt,name=end_copy,json=endCopy,proto3" json:"end_copy,omitempty"`
+	Change        *v1.ChangeClusterRequest `protobuf:"bytes,7,opt,name=change,proto3" json:"change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,118 +274,57 @@ func (x *Request) GetCluster() uint64 {
 	return 0
 }
 
-func (x *Request) GetCall() isRequest_Call {
-	if x != nil {
-		return x.Call
-	}
-	return nil
-}
-
 func (x *Request) GetAsk() *Ask {
 	if x != nil {
-		if x, ok := x.Call.(*Request_Ask); ok {
-			return x.Ask
-		}
+		return x.Ask
 	}
 	return nil
 }
 
 func (x *Request) GetJoin() *Join {
 	if x != nil {
-		if x, ok := x.Call.(*Request_Join); ok {
-			return x.Join
-		}
+		return x.Join
 	}
 	return nil
 }
 
 func (x *Request) GetBeginCopy() *BeginCopy {
 	if x != nil {
-		if x, ok := x.Call.(*Request_BeginCopy); ok {
-			return x.BeginCopy
-		}
+		return x.BeginCopy
 	}
 	return nil
 }
 
 func (x *Request) GetReadCopy() *v1.ReadBackupRequest {
 	if x != nil {
-		if x, ok := x.Call.(*Request_ReadCopy); ok {
-			return x.ReadCopy
-		}
+		return x.ReadCopy
 	}
 	return nil
 }
 
 func (x *Request) GetEndCopy() *v1.EndBackupRequest {
 	if x != nil {
-		if x, ok := x.Call.(*Request_EndCopy); ok {
-			return x.EndCopy
-		}
+		return x.EndCopy
 	}
 	return nil
 }
 
 func (x *Request) GetChange() *v1.ChangeClusterRequest {
 	if x != nil {
-		if x, ok := x.Call.(*Request_Change); ok {
-			return x.Change
-		}
+		return x.Change
 	}
 	return nil
 }
 
-type isRequest_Call interface {
-	isRequest_Call()
-}
-
-type Request_Ask struct {
-	Ask *Ask `protobuf:"bytes,2,opt,name=ask,proto3,oneof"`
-}
-
-type Request_Join struct {
-	Join *Join `protobuf:"bytes,3,opt,name=join,proto3,oneof"`
-}
-
-type Request_BeginCopy struct {
-	BeginCopy *BeginCopy `protobuf:"bytes,4,opt,name=begin_copy,json=beginCopy,proto3,oneof"`
-}
-
-type Request_ReadCopy struct {
-	ReadCopy *v1.ReadBackupRequest `protobuf:"bytes,5,opt,name=read_copy,json=readCopy,proto3,oneof"`
-}
-
-type Request_EndCopy struct {
-	EndCopy *v1.EndBackupRequest `protobuf:"bytes,6,opt,name=end_copy,json=endCopy,proto3,oneof"`
-}
-
-type Request_Change struct {
-	Change *v1.ChangeClusterRequest `protobuf:"bytes,7,opt,name=change,proto3,oneof"`
-}
-
-func (*Request_Ask) isRequest_Call() {}
-
-func (*Request_Join) isRequest_Call() {}
-
-func (*Request_BeginCopy) isRequest_Call() {}
-
-func (*Request_ReadCopy) isRequest_Call() {}
-
-func (*Request_EndCopy) isRequest_Call() {}
-
-func (*Request_Change) isRequest_Call() {}
-
+// Response has an error, or the answer to the call.
 type Response struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Error *v1.Error              `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
-	// Types that are valid to be assigned to Answer:
-	//
-	//	*Response_Who
-	//	*Response_Admitted
-	//	*Response_Copy
-	//	*Response_Page
-	//	*Response_Changed
-	Answer        isResponse_Answer `protobuf_oneof:"answer"`
+	state         protoimpl.MessageState    `protogen:"open.v1"`
+	Error         *v1.Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Who           *Who                      `protobuf:"bytes,2,opt,name=who,proto3" json:"who,omitempty"`
+	Admitted      *Admitted                 `protobuf:"bytes,3,opt,name=admitted,proto3" json:"admitted,omitempty"`
+	Copy          *Copy                     `protobuf:"bytes,4,opt,name=copy,proto3" json:"copy,omitempty"`
+	Page          *v1.ReadBackupResponse    `protobuf:"bytes,5,opt,name=page,proto3" json:"page,omitempty"`
+	Changed       *v1.ChangeClusterResponse `protobuf:"bytes,6,opt,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -466,91 +366,40 @@ func (x *Response) GetError() *v1.Error {
 	return nil
 }
 
-func (x *Response) GetAnswer() isResponse_Answer {
-	if x != nil {
-		return x.Answer
-	}
-	return nil
-}
-
 func (x *Response) GetWho() *Who {
 	if x != nil {
-		if x, ok := x.Answer.(*Response_Who); ok {
-			return x.Who
-		}
+		return x.Who
 	}
 	return nil
 }
 
 func (x *Response) GetAdmitted() *Admitted {
 	if x != nil {
-		if x, ok := x.Answer.(*Response_Admitted); ok {
-			return x.Admitted
-		}
+		return x.Admitted
 	}
 	return nil
 }
 
 func (x *Response) GetCopy() *Copy {
 	if x != nil {
-		if x, ok := x.Answer.(*Response_Copy); ok {
-			return x.Copy
-		}
+		return x.Copy
 	}
 	return nil
 }
 
 func (x *Response) GetPage() *v1.ReadBackupResponse {
 	if x != nil {
-		if x, ok := x.Answer.(*Response_Page); ok {
-			return x.Page
-		}
+		return x.Page
 	}
 	return nil
 }
 
 func (x *Response) GetChanged() *v1.ChangeClusterResponse {
 	if x != nil {
-		if x, ok := x.Answer.(*Response_Changed); ok {
-			return x.Changed
-		}
+		return x.Changed
 	}
 	return nil
 }
-
-type isResponse_Answer interface {
-	isResponse_Answer()
-}
-
-type Response_Who struct {
-	Who *Who `protobuf:"bytes,2,opt,name=who,proto3,oneof"`
-}
-
-type Response_Admitted struct {
-	Admitted *Admitted `protobuf:"bytes,3,opt,name=admitted,proto3,oneof"`
-}
-
-type Response_Copy struct {
-	Copy *Copy `protobuf:"bytes,4,opt,name=copy,proto3,oneof"`
-}
-
-type Response_Page struct {
-	Page *v1.ReadBackupResponse `protobuf:"bytes,5,opt,name=page,proto3,oneof"`
-}
-
-type Response_Changed struct {
-	Changed *v1.ChangeClusterResponse `protobuf:"bytes,6,opt,name=changed,proto3,oneof"`
-}
-
-func (*Response_Who) isResponse_Answer() {}
-
-func (*Response_Admitted) isResponse_Answer() {}
-
-func (*Response_Copy) isResponse_Answer() {}
-
-func (*Response_Page) isResponse_Answer() {}
-
-func (*Response_Changed) isResponse_Answer() {}
 
 // Ask is answered with Who.
 type Ask struct {
@@ -600,7 +449,10 @@ type Who struct {
 	// Whether it has a data directory from before any cluster.
 	HasData bool `protobuf:"varint,5,opt,name=has_data,json=hasData,proto3" json:"has_data,omitempty"`
 	// What it was started with, sorted.
-	Addresses     []string `protobuf:"bytes,6,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses []string `protobuf:"bytes,6,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Whether it is or has been in a cluster, and whether it has that cluster's data open.
+	Enlisted      bool `protobuf:"varint,7,opt,name=enlisted,proto3" json:"enlisted,omitempty"`
+	HasLog        bool `protobuf:"varint,8,opt,name=has_log,json=hasLog,proto3" json:"has_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -675,6 +527,20 @@ func (x *Who) GetAddresses() []string {
 		return x.Addresses
 	}
 	return nil
+}
+
+func (x *Who) GetEnlisted() bool {
+	if x != nil {
+		return x.Enlisted
+	}
+	return false
+}
+
+func (x *Who) GetHasLog() bool {
+	if x != nil {
+		return x.HasLog
+	}
+	return false
 }
 
 // Join makes the caller a learner, in the place of any node that had its address. It is answered with Admitted.
@@ -973,15 +839,13 @@ var File_peer_proto protoreflect.FileDescriptor
 const file_peer_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"peer.proto\x12\tweir.peer\x1a\x13weir/v1/admin.proto\x1a\x15weir/v1/cluster.proto\x1a\x13weir/v1/queue.proto\"\xc0\x01\n" +
+	"peer.proto\x12\tweir.peer\x1a\x13weir/v1/admin.proto\x1a\x15weir/v1/cluster.proto\x1a\x13weir/v1/queue.proto\"\x9b\x01\n" +
 	"\x06Packet\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x14\n" +
-	"\x04raft\x18\x04 \x01(\fH\x00R\x04raft\x121\n" +
-	"\bstanding\x18\x05 \x01(\v2\x13.weir.peer.StandingH\x00R\bstanding\x12\x1a\n" +
-	"\aremoved\x18\x06 \x01(\x06H\x00R\aremovedB\t\n" +
-	"\acontent\"\xc5\x02\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12/\n" +
+	"\bstanding\x18\x04 \x01(\v2\x13.weir.peer.StandingR\bstanding\x12\x18\n" +
+	"\aremoved\x18\x05 \x01(\x06R\aremoved\"\xe1\x02\n" +
 	"\bStanding\x12'\n" +
 	"\x0fmembers_version\x18\x01 \x01(\x04R\x0emembersVersion\x12\x17\n" +
 	"\ahas_log\x18\x02 \x01(\bR\x06hasLog\x12\x1b\n" +
@@ -992,33 +856,35 @@ const file_peer_proto_rawDesc = "" +
 	"\rapplied_index\x18\x06 \x01(\x04R\fappliedIndex\x12&\n" +
 	"\x0fdisk_free_bytes\x18\a \x01(\x03R\rdiskFreeBytes\x12!\n" +
 	"\fcopied_bytes\x18\b \x01(\x03R\vcopiedBytes\x12(\n" +
-	"\x10copy_total_bytes\x18\t \x01(\x03R\x0ecopyTotalBytes\"\xd9\x02\n" +
+	"\x10copy_total_bytes\x18\t \x01(\x03R\x0ecopyTotalBytes\x12\x1a\n" +
+	"\bresigned\x18\n" +
+	" \x01(\bR\bresigned\"\xc5\x02\n" +
 	"\aRequest\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\x06R\acluster\x12\"\n" +
-	"\x03ask\x18\x02 \x01(\v2\x0e.weir.peer.AskH\x00R\x03ask\x12%\n" +
-	"\x04join\x18\x03 \x01(\v2\x0f.weir.peer.JoinH\x00R\x04join\x125\n" +
+	"\acluster\x18\x01 \x01(\x06R\acluster\x12 \n" +
+	"\x03ask\x18\x02 \x01(\v2\x0e.weir.peer.AskR\x03ask\x12#\n" +
+	"\x04join\x18\x03 \x01(\v2\x0f.weir.peer.JoinR\x04join\x123\n" +
 	"\n" +
-	"begin_copy\x18\x04 \x01(\v2\x14.weir.peer.BeginCopyH\x00R\tbeginCopy\x129\n" +
-	"\tread_copy\x18\x05 \x01(\v2\x1a.weir.v1.ReadBackupRequestH\x00R\breadCopy\x126\n" +
-	"\bend_copy\x18\x06 \x01(\v2\x19.weir.v1.EndBackupRequestH\x00R\aendCopy\x127\n" +
-	"\x06change\x18\a \x01(\v2\x1d.weir.v1.ChangeClusterRequestH\x00R\x06changeB\x06\n" +
-	"\x04call\"\xa7\x02\n" +
+	"begin_copy\x18\x04 \x01(\v2\x14.weir.peer.BeginCopyR\tbeginCopy\x127\n" +
+	"\tread_copy\x18\x05 \x01(\v2\x1a.weir.v1.ReadBackupRequestR\breadCopy\x124\n" +
+	"\bend_copy\x18\x06 \x01(\v2\x19.weir.v1.EndBackupRequestR\aendCopy\x125\n" +
+	"\x06change\x18\a \x01(\v2\x1d.weir.v1.ChangeClusterRequestR\x06change\"\x93\x02\n" +
 	"\bResponse\x12$\n" +
-	"\x05error\x18\x01 \x01(\v2\x0e.weir.v1.ErrorR\x05error\x12\"\n" +
-	"\x03who\x18\x02 \x01(\v2\x0e.weir.peer.WhoH\x00R\x03who\x121\n" +
-	"\badmitted\x18\x03 \x01(\v2\x13.weir.peer.AdmittedH\x00R\badmitted\x12%\n" +
-	"\x04copy\x18\x04 \x01(\v2\x0f.weir.peer.CopyH\x00R\x04copy\x121\n" +
-	"\x04page\x18\x05 \x01(\v2\x1b.weir.v1.ReadBackupResponseH\x00R\x04page\x12:\n" +
-	"\achanged\x18\x06 \x01(\v2\x1e.weir.v1.ChangeClusterResponseH\x00R\achangedB\b\n" +
-	"\x06answer\"\x05\n" +
-	"\x03Ask\"\x9a\x01\n" +
+	"\x05error\x18\x01 \x01(\v2\x0e.weir.v1.ErrorR\x05error\x12 \n" +
+	"\x03who\x18\x02 \x01(\v2\x0e.weir.peer.WhoR\x03who\x12/\n" +
+	"\badmitted\x18\x03 \x01(\v2\x13.weir.peer.AdmittedR\badmitted\x12#\n" +
+	"\x04copy\x18\x04 \x01(\v2\x0f.weir.peer.CopyR\x04copy\x12/\n" +
+	"\x04page\x18\x05 \x01(\v2\x1b.weir.v1.ReadBackupResponseR\x04page\x128\n" +
+	"\achanged\x18\x06 \x01(\v2\x1e.weir.v1.ChangeClusterResponseR\achanged\"\x05\n" +
+	"\x03Ask\"\xcf\x01\n" +
 	"\x03Who\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\x06R\aprocess\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\x06R\x02id\x12\x16\n" +
 	"\x06leader\x18\x04 \x01(\tR\x06leader\x12\x19\n" +
 	"\bhas_data\x18\x05 \x01(\bR\ahasData\x12\x1c\n" +
-	"\taddresses\x18\x06 \x03(\tR\taddresses\"0\n" +
+	"\taddresses\x18\x06 \x03(\tR\taddresses\x12\x1a\n" +
+	"\benlisted\x18\a \x01(\bR\benlisted\x12\x17\n" +
+	"\ahas_log\x18\b \x01(\bR\x06hasLog\"0\n" +
 	"\x04Join\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\"(\n" +
@@ -1096,26 +962,6 @@ func init() { file_peer_proto_init() }
 func file_peer_proto_init() {
 	if File_peer_proto != nil {
 		return
-	}
-	file_peer_proto_msgTypes[0].OneofWrappers = []any{
-		(*Packet_Raft)(nil),
-		(*Packet_Standing)(nil),
-		(*Packet_Removed)(nil),
-	}
-	file_peer_proto_msgTypes[2].OneofWrappers = []any{
-		(*Request_Ask)(nil),
-		(*Request_Join)(nil),
-		(*Request_BeginCopy)(nil),
-		(*Request_ReadCopy)(nil),
-		(*Request_EndCopy)(nil),
-		(*Request_Change)(nil),
-	}
-	file_peer_proto_msgTypes[3].OneofWrappers = []any{
-		(*Response_Who)(nil),
-		(*Response_Admitted)(nil),
-		(*Response_Copy)(nil),
-		(*Response_Page)(nil),
-		(*Response_Changed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

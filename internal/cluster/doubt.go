@@ -1,0 +1,47 @@
+package cluster
+
+import (
+	"time"
+
+	"go.etcd.io/raft/v3"
+)
+
+// doubtTicks is how long a node in doubt waits for voters that it has not heard from.
+const doubtTicks = 100
+
+// doubt follows an unclean stop. Damage to the last write looks like a torn tail, and is cut,
+// so the log may lack an entry that the node had acknowledged. A vote by Raft's rule alone could
+// then elect a leader without it. A node in doubt votes only for a log that no voter's is ahead of.
+type doubt struct {
+	until time.Time
+	// caughtUpAt is the end of a leader's log, as first heard.
+	caughtUpAt uint64
+}
+
+func (r *replica) mayStand() bool { return !r.node.resigned.Load() && r.mayElect(r.store.last) }
+
+func (r *replica) mayElect(candidate lastEntry) bool {
+	if !time.Now().Before(r.doubt.until) {
+		return true
+	}
+	for _, id := range r.store.members.Voters() {
+		if h, _ := r.node.roster.from(id); id != r.id && (!h.GetHasLog() || candidate.before(lastEntry{h.GetLastTerm(), h.GetLastIndex()})) {
+			return false
+		}
+	}
+	return true
+}
+
+// resolveDoubt ends it early, once the node has all that a leader had after the stop.
+func (r *replica) resolveDoubt() {
+	leader := r.raft.BasicStatus().Lead
+	if r.doubt.until.IsZero() || leader == raft.None {
+		return
+	}
+	if h, _ := r.node.roster.from(leader); r.doubt.caughtUpAt == 0 {
+		r.doubt.caughtUpAt = h.GetLastIndex()
+	}
+	if leader == r.id || r.doubt.caughtUpAt != 0 && r.store.committed >= r.doubt.caughtUpAt {
+		r.doubt = doubt{}
+	}
+}

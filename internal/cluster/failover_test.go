@@ -1,0 +1,109 @@
+package cluster_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir"
+)
+
+func TestLeaderThatIsCutOffConfirmsNothing(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.publish(3)
+		old := r.leader()
+		r.with(old, func(mq *weir.Client) {
+			r.isolate(old)
+			began := time.Now()
+			_, err := mq.Publish(r.Context(), "t", weir.Message{Body: []byte("never")})
+			if took := time.Since(began); !errors.Is(err, weir.ErrOutcomeUnknown) || !errors.Is(err, weir.ErrUnavailable) || took > 1600*time.Millisecond {
+				r.Errorf("after %v it gave %v", took, err)
+			}
+			r.publish(3, old)
+			if took := time.Since(began); took > 2500*time.Millisecond {
+				r.Errorf("the next leader took %v", took)
+			}
+			r.isolate()
+			r.awaitVoters(3)
+
+			// Its log now has a frame that a later one replaces.
+			r.cutPower(old)
+			r.checkSound(old)
+			r.start(old)
+			r.awaitVoters(3)
+			r.takeAt(old)
+			if _, err := mq.Publish(r.Context(), "t", weir.Message{}); !errors.Is(err, weir.ErrUnavailable) || errors.Is(err, weir.ErrOutcomeUnknown) {
+				r.Errorf("the broker of an old term gave %v", err)
+			}
+		})
+	})
+}
+
+func TestConfirmWaitsForAMajority(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.with(r.leader(), func(mq *weir.Client) {
+			r.must(mq.SetTopic(r.Context(), "t", weir.TopicConfig{Async: true}))
+			r.publishTo(mq, 3)
+		})
+		leader, followers := r.leader(), r.followers()
+		r.cutPower(a, b, c)
+		r.start(followers...)
+		r.with(r.leader(leader), r.takeFrom)
+	})
+}
+
+func TestRollingRestartHandsOverAndCopiesNothing(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		for range 2 {
+			for _, address := range r.addresses {
+				r.publish(20)
+				began := time.Now()
+				r.must(r.machines[address].node.Resign(r.Context()))
+				r.stop(address)
+				r.publish(20)
+				if took := time.Since(began); took > 100*time.Millisecond {
+					r.Errorf("with %s away, publishing took %v to resume", address, took)
+				}
+				r.start(address)
+				r.awaitVoters(3)
+			}
+		}
+		r.takeAt(a)
+		r.wantCopies(2)
+	})
+}
+
+func TestFollowerCatchesUpFromBeforeItsLeadersCheckpoint(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.publish(5)
+		r.stop(c)
+		r.publish(100)
+		r.with(r.leader(), r.takeFrom) // So that only the follower's need keeps the segments.
+		r.publish(5)
+		time.Sleep(time.Minute)
+		r.stop(a, b)
+		r.start(a, b, c)
+		r.awaitVoters(3)
+		r.takeAt(c)
+		r.wantCopies(2)
+
+		time.Sleep(time.Minute)
+		for address, m := range r.machines {
+			if names, _ := m.fs.List(dir + "/log"); len(names) > 4 {
+				r.Errorf("%s still has %v", address, names)
+			}
+		}
+	})
+}
+
+// wantCopies counts the two that formed the cluster.
+func (r *rig) wantCopies(want int) {
+	r.Helper()
+	got := 0
+	for address := range r.machines {
+		got += r.logged(address, "has copied")
+	}
+	if got != want {
+		r.Errorf("the data was copied %d times, want %d", got, want)
+	}
+}

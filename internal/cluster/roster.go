@@ -1,0 +1,179 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/cluster/peerpb"
+	"github.com/weirmq/weir/internal/logpb"
+)
+
+// roster is what a node knows of itself and of the others. Any goroutine may use it.
+type roster struct {
+	tick time.Duration
+
+	mu sync.Mutex
+	facts
+	role    Role
+	changed chan struct{}
+	heard   map[uint64]hearing
+	commits timeline
+}
+
+// facts is the part of a roster that can be copied.
+type facts struct {
+	cluster, id uint64
+	enlisted    bool // It has been in a cluster, though it may not know which.
+	self        string
+	// contacts are the members' addresses, as a node with no log was told them.
+	contacts []string
+	marks
+	tenure            *tenure
+	problem           string // Why it has no log.
+	copied, copyTotal int64
+}
+
+// marks is how a replica stands. members is nil while there is none.
+type marks struct {
+	members         *logpb.Members
+	leader, term    uint64
+	last            lastEntry
+	commit, applied uint64
+}
+
+// hearing is the last Standing from a node.
+type hearing struct {
+	*peerpb.Standing
+	at     time.Time
+	commit uint64 // This node's, at the time.
+}
+
+func newRoster(tick time.Duration) *roster {
+	r := &roster{tick: tick, changed: make(chan struct{}), heard: map[uint64]hearing{}}
+	r.role.Changed, r.problem = r.changed, "this node is starting"
+	return r
+}
+
+func (r *roster) read() facts {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.facts
+}
+
+// update changes the facts, and the role with them.
+func (r *roster) update(change func(*facts)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.facts)
+	r.self = cmp.Or(r.members.ByID(r.id).GetAddress(), r.self)
+	role := Role{Self: r.self, Leader: r.members.ByID(r.leader).GetAddress(), Changed: r.changed}
+	if r.tenure != nil && !r.forming() {
+		role.Broker = r.tenure
+	}
+	if role != r.role {
+		close(r.changed)
+		r.changed = make(chan struct{})
+		r.role, r.role.Changed = role, r.changed
+	}
+}
+
+// forming reports whether a new cluster still lacks the voters to serve with.
+func (f *facts) forming() bool { return f.members.GetAwaitedVoters() > 0 }
+
+func (r *roster) become(cluster, id uint64, enlisted bool) {
+	r.update(func(f *facts) { f.cluster, f.id, f.enlisted = cluster, id, enlisted })
+}
+
+func (r *roster) setTenure(t *tenure) { r.update(func(f *facts) { f.tenure = t }) }
+
+func (r *roster) setMarks(m marks) { r.update(func(f *facts) { f.marks = m }) }
+
+// setProblem reports whether it is a new one.
+func (r *roster) setProblem(problem string) (changed bool) {
+	r.update(func(f *facts) { f.problem, changed = problem, problem != f.problem })
+	return changed
+}
+
+func (r *roster) setProgress(copied, total int64) {
+	r.update(func(f *facts) { f.copied, f.copyTotal = copied, total })
+}
+
+// loseLog keeps only the addresses of the members.
+func (r *roster) loseLog() {
+	r.update(func(f *facts) {
+		f.contacts, f.marks, f.problem = f.addresses(), marks{}, "this node is reopening its files"
+	})
+}
+
+func (f *facts) addresses() []string {
+	if f.members == nil {
+		return f.contacts
+	}
+	return addressesOf(f.members)
+}
+
+func addressesOf(m *logpb.Members) (addresses []string) {
+	for _, member := range m.GetMembers() {
+		addresses = append(addresses, member.GetAddress())
+	}
+	return addresses
+}
+
+func (r *roster) hear(id uint64, s *peerpb.Standing) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.heard) > 4*maxMembers {
+		maps.DeleteFunc(r.heard, func(id uint64, _ hearing) bool { return r.members.ByID(id) == nil })
+	}
+	r.heard[id] = hearing{s, time.Now(), r.commit}
+}
+
+// from returns what was last heard from a node, and whether that was lately.
+func (r *roster) from(id uint64) (h hearing, reachable bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h, ok := r.heard[id]
+	return h, ok && time.Since(h.at) < silenceTicks*r.tick
+}
+
+// lagOf returns how far a node is behind. One that is reachable is judged as of when it spoke.
+func (r *roster) lagOf(h hearing, reachable bool) (entries uint64, lag time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !reachable {
+		h.at, h.commit = time.Now(), r.commit
+	}
+	if h.GetAppliedIndex() >= h.commit {
+		return 0, 0
+	}
+	return h.commit - h.GetAppliedIndex(), r.commits.age(h.GetAppliedIndex()+1, h.at)
+}
+
+// noteCommit samples the commit index, for lagOf.
+func (r *roster) noteCommit() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.commits.add(r.commit, time.Now())
+}
+
+// room returns the free disk that enough other voters have to make a majority with this one.
+func (r *roster) room() int64 {
+	f := r.read()
+	voters := f.members.Voters()
+	var free []int64
+	for _, id := range voters {
+		if h, reachable := r.from(id); reachable {
+			free = append(free, h.GetDiskFreeBytes())
+		}
+	}
+	others := len(voters) / 2
+	if others == 0 || len(free) < others {
+		return math.MaxInt64
+	}
+	slices.Sort(free)
+	return free[len(free)-others]
+}
