@@ -166,6 +166,11 @@ func (u *unpacker) unpackLog(dir string) error {
 		if len(u.body) > 0 {
 			return u.malformed()
 		}
+		if u.Suffix != "" { // So that a copy can go on from here after a power cut.
+			if err := u.FS.SyncDir(dir); err != nil {
+				return err
+			}
+		}
 		layout.Segments, last = append(layout.Segments, e), e.Number
 	}
 	if len(u.held) > 0 {
