@@ -150,11 +150,24 @@ func (c *conn) read() error {
 			}
 		}
 		b.mu.Unlock()
-		c.returning.Store(int64(len(answers)))
-		deliver(answers)
+		c.answer(answers)
 		clear(answers)
 		answers = answers[:0]
 	}
+}
+
+// answer wakes callers, and has the writer run after them, so that their next calls leave together.
+//
+// Go runs the goroutine that was woken last, and then the others in order. Left for
+// the first caller to wake, the writer would run second, and send a part of them.
+func (c *conn) answer(answers []answer) {
+	c.returning.Store(int64(len(answers)))
+	if last := len(answers) - 1; last > 0 {
+		deliver(answers[:last])
+		poke(c.wake)
+		answers = answers[last:]
+	}
+	deliver(answers)
 }
 
 // write sends each frame as soon as the one before has gone, so calls gather by themselves.
@@ -196,8 +209,7 @@ func (c *conn) flush(f *frame, evenIfEmpty bool) bool {
 // gather yields to the callers that have just been answered, for as long as they
 // keep coming back. Otherwise the first of them would get a frame and a sync to itself.
 func (c *conn) gather() {
-	for had, expected := 0, int(c.returning.Swap(0)); expected > 1; {
-		runtime.Gosched()
+	for had, expected := -1, int(c.returning.Swap(0)); expected > 1; runtime.Gosched() {
 		c.broker.mu.Lock()
 		has := len(c.outbox)
 		c.broker.mu.Unlock()
