@@ -10,7 +10,7 @@ import (
 )
 
 // Diagnosis is the doctor's view of a subscription. With no Subscription it is of a
-// topic that has none, and with no Topic either, of the broker's disk.
+// topic that has none, and with no Topic either, of the broker's disk or its cluster.
 type Diagnosis struct {
 	Topic, Subscription string
 	// Headline is one sentence on the backlog and where it is going.

@@ -73,6 +73,15 @@ type Thresholds struct {
 	Prefetched int64
 	// high_memory (P2): the broker's process holds more than this (2 GiB).
 	MemoryBytes int64
+	// no_leader (P0): a node of a cluster has known of no leader for this long (15 seconds).
+	NoLeaderFor time.Duration
+	// node_down (P1): a cluster's leader has not heard from a node for this long (1 minute).
+	NodeDownFor time.Duration
+	// replica_behind (P1): a node is over ReplicaLag (10 seconds) behind, is copying or has no vote, for ReplicaLagFor (5 minutes).
+	ReplicaLag    time.Duration
+	ReplicaLagFor time.Duration
+	// leader_churn (P1): a cluster's leader has changed more than this many (5) times in 10 minutes.
+	LeaderChanges int64
 	// ResolveAfter (2 minutes) is how long a rule must not hold for its alert to end. Negative means no wait.
 	ResolveAfter time.Duration
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/weirmq/weir/internal/alert"
 	"github.com/weirmq/weir/internal/doctor"
 	"github.com/weirmq/weir/internal/history"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
 // explain returns the doctor's first finding, unless that is of good health. For a topic it is of the worst subscription.
@@ -29,6 +30,16 @@ func (m *Monitor) explain(ctx context.Context, key history.Key) alert.Finding {
 			f.Advice = advice(first.Actions[0])
 		}
 		return f
+	}
+	return alert.Finding{}
+}
+
+// advise gives the first cure of what the doctor finds in a cluster's alert. The alert itself says the cause.
+func advise(a *alert.Alert, view *weirv1.ClusterView) alert.Finding {
+	for _, f := range doctor.JudgeCluster(view).Findings {
+		if f.Node == a.Node && len(f.Actions) > 0 {
+			return alert.Finding{Advice: advice(weir.Action(f.Actions[0]))}
+		}
 	}
 	return alert.Finding{}
 }

@@ -50,14 +50,17 @@ func New(mq *weir.Client, cfg Config) (*Monitor, error) {
 	if m.door, err = cfg.door(); err != nil {
 		return nil, err
 	}
-	m.sampler, err = sampler.New(sampler.Config{Admin: admin, Thresholds: alert.Thresholds(cfg.Thresholds), Explain: m.explain, Announce: m.announce})
+	node := bridge.NodeView(mq)
+	m.sampler, err = sampler.New(sampler.Config{
+		Admin: admin, Node: node, Thresholds: alert.Thresholds(cfg.Thresholds), Explain: m.explain, Advise: advise, Announce: m.announce,
+	})
 	if err != nil {
 		return nil, err
 	}
 	for i, n := range cfg.Notify {
 		m.couriers = append(m.couriers, notify.NewCourier(*n.target(), cfg.source(), m.log.With("notifier", i+1, "kind", n.String())))
 	}
-	m.metrics = metrics.Handler(admin, cmp.Or(cfg.MetricsLimit, metrics.DefaultLimit), m.sampler.Alerts)
+	m.metrics = metrics.Handler(admin, node, cmp.Or(cfg.MetricsLimit, metrics.DefaultLimit), m.sampler.Alerts)
 	m.dashboard = dashboard.New(dashboard.Config{Client: mq, Door: m.door, Monitor: m.sampler})
 	return m, nil
 }

@@ -7,6 +7,7 @@ rule_files:
 
 scrape_configs:
   - job_name: weir
+    # For a cluster, list every node, and give each cluster a job of its own.
     static_configs:
       - targets: ["127.0.0.1:7420"]
     # For a server that has tokens and TLS. The token needs read on "*".

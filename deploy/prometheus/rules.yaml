@@ -171,3 +171,38 @@ groups:
         labels: {severity: P2, rule: high_memory}
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value | humanize1024 }}B of memory."
+
+      # The rest are for a cluster, whose nodes must share a job.
+      - alert: WeirNoLeader
+        expr: weir_cluster_has_leader == 0 and weir_cluster_is_member == 1
+        for: 15s
+        keep_firing_for: 2m
+        labels: {severity: P0, rule: no_leader}
+        annotations:
+          summary: "{{ $labels.instance }} knows of no leader, and serves nobody."
+
+      - alert: WeirNodeDown
+        expr: max without (instance) (weir_replica_reachable) == 0
+        for: 1m
+        keep_firing_for: 2m
+        labels: {severity: P1, rule: node_down}
+        annotations:
+          summary: "The leader does not hear from {{ $labels.node }}."
+
+      - alert: WeirReplicaBehind
+        expr: >-
+          max without (instance) (
+            (weir_replica_lag_seconds > 10 or weir_replica_copy_size_bytes > 0 or weir_replica_votes == 0) and weir_replica_reachable == 1
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels: {severity: P1, rule: replica_behind}
+        annotations:
+          summary: "{{ $labels.node }} lags, is copying the leader's data or has no vote."
+
+      - alert: WeirLeaderChurn
+        expr: max without (instance) (weir_cluster_recent_leader_changes) > 5
+        keep_firing_for: 2m
+        labels: {severity: P1, rule: leader_churn}
+        annotations:
+          summary: "The leader has changed {{ $value }} times in 10 minutes."

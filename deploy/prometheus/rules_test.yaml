@@ -302,3 +302,67 @@ tests:
         exp_alerts:
           - exp_labels: {severity: P2, rule: high_memory, instance: bad}
             exp_annotations: {summary: "bad holds 3GiB of memory."}
+
+  - name: WeirNoLeader
+    interval: 15s
+    input_series:
+      - {series: 'weir_cluster_has_leader{instance="bad"}', values: 1 0x40}
+      - {series: 'weir_cluster_is_member{instance="bad"}', values: 1x40}
+      - {series: 'weir_cluster_has_leader{instance="electing"}', values: 1 0 1x40}
+      - {series: 'weir_cluster_is_member{instance="electing"}', values: 1x40}
+      - {series: 'weir_cluster_has_leader{instance="removed"}', values: 0x40}
+      - {series: 'weir_cluster_is_member{instance="removed"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: WeirNoLeader, eval_time: 15s}
+      - alertname: WeirNoLeader
+        eval_time: 30s
+        exp_alerts:
+          - exp_labels: {severity: P0, rule: no_leader, instance: bad}
+            exp_annotations: {summary: "bad knows of no leader, and serves nobody."}
+
+  # The wait goes on across a failover from a to b.
+  - name: WeirNodeDown
+    interval: 15s
+    input_series:
+      - {series: 'weir_replica_reachable{instance="a",node="bad"}', values: 0 0 stale}
+      - {series: 'weir_replica_reachable{instance="b",node="bad"}', values: _ _ 0x40}
+      - {series: 'weir_replica_reachable{instance="b",node="restarted"}', values: _ _ 0 0 1x40}
+    alert_rule_test:
+      - {alertname: WeirNodeDown, eval_time: 45s}
+      - alertname: WeirNodeDown
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: P1, rule: node_down, node: bad}
+            exp_annotations: {summary: "The leader does not hear from bad."}
+
+  - name: WeirReplicaBehind
+    interval: 15s
+    input_series:
+      - {series: 'weir_replica_copy_size_bytes{instance="a",node="bad"}', values: 9x7 0x40}
+      - {series: 'weir_replica_lag_seconds{instance="a",node="bad"}', values: 0x7 11x40}
+      - {series: 'weir_replica_reachable{instance="a",node="bad"}', values: 1x40}
+      - {series: 'weir_replica_lag_seconds{instance="a",node="good"}', values: 10x40}
+      - {series: 'weir_replica_reachable{instance="a",node="good"}', values: 1x40}
+      - {series: 'weir_replica_lag_seconds{instance="a",node="down"}', values: 99x40}
+      - {series: 'weir_replica_reachable{instance="a",node="down"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: WeirReplicaBehind, eval_time: 4m45s}
+      - alertname: WeirReplicaBehind
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: P1, rule: replica_behind, node: bad}
+            exp_annotations: {summary: "bad lags, is copying the leader's data or has no vote."}
+
+  - name: WeirLeaderChurn
+    interval: 15s
+    input_series:
+      - {series: 'weir_cluster_recent_leader_changes{job="bad",instance="a"}', values: 5 6x40}
+      - {series: 'weir_cluster_recent_leader_changes{job="bad",instance="b"}', values: 5 6x40}
+      - {series: 'weir_cluster_recent_leader_changes{job="good",instance="c"}', values: 5x40}
+    alert_rule_test:
+      - {alertname: WeirLeaderChurn, eval_time: 0s}
+      - alertname: WeirLeaderChurn
+        eval_time: 15s
+        exp_alerts:
+          - exp_labels: {severity: P1, rule: leader_churn, job: bad}
+            exp_annotations: {summary: "The leader has changed 6 times in 10 minutes."}

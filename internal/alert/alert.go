@@ -26,11 +26,12 @@ func (s Severity) String() string { return "P" + strconv.Itoa(int(s)) }
 // Rule is the name of a kind of trouble.
 type Rule string
 
-// An Alert is one rule that holds for one subscription, one topic or the broker.
+// An Alert is one rule that holds for one subscription, one topic, one node or the broker.
 type Alert struct {
 	Rule     Rule
 	Severity Severity
 	Key      history.Key
+	Node     string // A cluster's. Key is then zero.
 	// Summary is one sentence with the figures, from when the rule last held. It does not repeat the Key.
 	Summary  string
 	Finding  Finding
@@ -47,6 +48,8 @@ func (a *Alert) Firing() bool { return a.Resolved.IsZero() }
 // Subject is what the alert is about, for people.
 func (a *Alert) Subject() string {
 	switch {
+	case a.Node != "":
+		return "node " + a.Node
 	case a.Key.Topic == "":
 		return "the broker"
 	case a.Key.Subscription == "":
@@ -59,10 +62,11 @@ func (a *Alert) Subject() string {
 type ID struct {
 	Rule Rule
 	Key  history.Key
+	Node string
 }
 
 // ID tells a from the others that fire with it.
-func (a *Alert) ID() ID { return ID{a.Rule, a.Key} }
+func (a *Alert) ID() ID { return ID{a.Rule, a.Key, a.Node} }
 
 // Compare puts those that fire first, the most urgent and then the oldest leading.
 // The resolved follow, the latest leading.
@@ -71,5 +75,5 @@ func Compare(a, b Alert) int {
 		return a.Resolved.Compare(b.Resolved)
 	}
 	return cmp.Or(b.Resolved.Compare(a.Resolved), cmp.Compare(a.Severity, b.Severity), a.Since.Compare(b.Since),
-		strings.Compare(string(a.Rule), string(b.Rule)), a.Key.Compare(b.Key))
+		strings.Compare(string(a.Rule), string(b.Rule)), a.Key.Compare(b.Key), strings.Compare(a.Node, b.Node))
 }

@@ -26,7 +26,7 @@ type Judge struct {
 // A docket is a rule and the subjects for which it holds, or lately did.
 type docket struct {
 	rule
-	cases map[history.Key]*trouble
+	cases map[ID]*trouble
 }
 
 type trouble struct {
@@ -48,7 +48,7 @@ func NewJudge(t Thresholds) (*Judge, error) {
 	j := &Judge{resolveAfter: max(t.ResolveAfter, 0)}
 	for _, r := range t.rules() {
 		if !r.off {
-			j.dockets = append(j.dockets, docket{r, map[history.Key]*trouble{}})
+			j.dockets = append(j.dockets, docket{r, map[ID]*trouble{}})
 		}
 	}
 	return j, t.check()
@@ -64,23 +64,23 @@ func (j *Judge) Observe(s *history.Snapshot) (changes []Alert) {
 	}
 	for i := range j.dockets {
 		d := &j.dockets[i]
-		if s.Err != nil && d.name != StorageFault {
+		if s.Err != nil && d.name != StorageFault && d.name != NoLeader {
 			continue
 		}
 		d.hear(s)
-		for key, c := range d.cases {
+		for id, c := range d.cases {
 			holds, firing := c.held.Equal(s.Time), !c.fired.IsZero()
 			switch {
 			case holds && !firing && s.Time.Sub(c.began) >= d.wait:
-				c.fired, c.calm = s.Time, max(calms[ID{d.name, key}], j.resolveAfter)
-				changes = append(changes, d.alert(key, c))
+				c.fired, c.calm = s.Time, max(calms[id], j.resolveAfter)
+				changes = append(changes, d.alert(id, c))
 			case !holds && !firing:
-				delete(d.cases, key)
+				delete(d.cases, id)
 			case !holds && s.Time.Sub(c.held) >= c.calm:
-				a := d.alert(key, c)
+				a := d.alert(id, c)
 				a.Resolved = s.Time
 				changes, j.resolved = append(changes, a), append(j.resolved, past{a, c.calm})
-				delete(d.cases, key)
+				delete(d.cases, id)
 			}
 		}
 	}
@@ -94,22 +94,18 @@ func (j *Judge) Observe(s *history.Snapshot) (changes []Alert) {
 
 // hear notes each subject for which the rule holds.
 func (d *docket) hear(s *history.Snapshot) {
-	note := func(key history.Key, summary string) {
-		if summary == "" {
-			return
-		}
-		c := d.cases[key]
-		if c == nil {
-			if len(d.cases) >= MaxSubjects && key != (history.Key{}) {
-				return
-			}
-			c = &trouble{began: s.Time}
-			d.cases[key] = c
-		}
-		c.held, c.summary = s.Time, summary
-	}
+	noteNode := func(node, summary string) { d.note(s, ID{Rule: d.name, Node: node}, summary) }
+	note := func(key history.Key, summary string) { d.note(s, ID{Rule: d.name, Key: key}, summary) }
 	if d.broker != nil {
 		note(history.Key{}, d.broker(s))
+	}
+	if d.self != nil {
+		noteNode(s.Local.GetSelf(), d.self(s.Local))
+	}
+	for _, n := range s.Cluster.GetNodes() {
+		if d.node != nil {
+			noteNode(n.GetAddress(), d.node(s.Cluster, n))
+		}
 	}
 	for i := 0; d.topic != nil && i < len(s.Topics); i++ {
 		note(history.Key{Topic: s.Topics[i].Name}, d.topic(&s.Topics[i]))
@@ -118,20 +114,35 @@ func (d *docket) hear(s *history.Snapshot) {
 		sub := &s.Subs[i]
 		if d.unsure == nil || !d.unsure(sub) {
 			note(sub.Key, d.sub(sub))
-		} else if c := d.cases[sub.Key]; c != nil {
+		} else if c := d.cases[ID{Rule: d.name, Key: sub.Key}]; c != nil {
 			c.held = s.Time
 		}
 	}
 }
 
-func (d *docket) alert(key history.Key, c *trouble) Alert {
-	return Alert{Rule: d.name, Severity: d.severity, Key: key, Summary: c.summary, Finding: c.finding, Since: c.fired}
+func (d *docket) note(s *history.Snapshot, id ID, summary string) {
+	if summary == "" {
+		return
+	}
+	c := d.cases[id]
+	if c == nil {
+		if len(d.cases) >= MaxSubjects && id.Key != (history.Key{}) {
+			return
+		}
+		c = &trouble{began: s.Time}
+		d.cases[id] = c
+	}
+	c.held, c.summary = s.Time, summary
+}
+
+func (d *docket) alert(id ID, c *trouble) Alert {
+	return Alert{Rule: d.name, Severity: d.severity, Key: id.Key, Node: id.Node, Summary: c.summary, Finding: c.finding, Since: c.fired}
 }
 
 // Explain gives an alert that fires its finding.
 func (j *Judge) Explain(id ID, f Finding) {
 	for _, d := range j.dockets {
-		if c := d.cases[id.Key]; c != nil && d.name == id.Rule {
+		if c := d.cases[id]; c != nil {
 			c.finding = f
 		}
 	}
@@ -140,9 +151,9 @@ func (j *Judge) Explain(id ID, f Finding) {
 // Alerts returns those that fire and those resolved in the last hour, in the order of [Compare].
 func (j *Judge) Alerts() (all []Alert) {
 	for _, d := range j.dockets {
-		for key, c := range d.cases {
+		for id, c := range d.cases {
 			if !c.fired.IsZero() {
-				all = append(all, d.alert(key, c))
+				all = append(all, d.alert(id, c))
 			}
 		}
 	}

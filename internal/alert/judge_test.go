@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/history"
+	"github.com/weirmq/weir/internal/roster/rostertest"
 )
 
 const step = 5 * time.Second
@@ -62,6 +63,15 @@ func topic(t history.Topic) history.Snapshot {
 }
 
 func broker(b history.Broker) history.Snapshot { return history.Snapshot{Broker: b} }
+
+// cluster is what the node at a:1 sees, and the leader too if there is one.
+func cluster(letters string, leaderChanges uint32) history.Snapshot {
+	v := rostertest.View("a:1", letters)
+	if v.LeaderChanges = leaderChanges; v.GetLeader() == "" {
+		return history.Snapshot{Local: v, Err: api.ErrUnavailable}
+	}
+	return history.Snapshot{Local: v, Cluster: v}
+}
 
 type (
 	S = history.Sub
@@ -156,6 +166,21 @@ var cases = []struct {
 	{
 		"high_memory", broker(B{Memory: 3 << 30}), "0s P2 high_memory the broker: Its process holds 3.0 GiB of memory, and the bound is 2.0 GiB.",
 		[]history.Snapshot{broker(B{Memory: 2 << 30})}, Thresholds{MemoryBytes: -1},
+	},
+	{
+		NoLeader, cluster("fxx", 0), "15s P0 no_leader node a:1: It knows of no leader, and serves nobody. From there, 1 of 3 voters is reachable, and serving takes 2.",
+		[]history.Snapshot{cluster("fLf", 0), cluster("", 0), {Local: cluster("Lff", 0).Local, Err: api.ErrClosed}}, Thresholds{NoLeaderFor: -1},
+	},
+	{
+		NodeDown, cluster("fLx", 0), "1m0s P1 node_down node c:1: The leader does not hear from it. 2 of 3 voters are reachable, so one more failure stops the cluster.",
+		[]history.Snapshot{cluster("Lffa", 0)}, Thresholds{NodeDownFor: -1},
+	},
+	{ReplicaBehind, cluster("Lsf", 0), "5m0s P1 replica_behind node b:1: It is 30 s behind the leader.", nil, Thresholds{ReplicaLag: time.Minute}},
+	{ReplicaBehind, cluster("Lcf", 0), "5m0s P1 replica_behind node b:1: It is copying the leader's data, and has 25% of 4.0 GiB.", nil, Thresholds{ReplicaLag: -1}},
+	{"nearly_full", cluster("Ldf", 0), "0s P1 nearly_full node b:1: Its disk is 99% full, with 1.0 GiB free.", nil, Thresholds{FullShare: -1}},
+	{
+		LeaderChurn, cluster("Lff", 6), "0s P1 leader_churn the broker: Its leader has changed 6 times in 10 minutes.",
+		[]history.Snapshot{cluster("Lff", 5)}, Thresholds{LeaderChanges: -1},
 	},
 	{rule: StorageFault, bad: history.Snapshot{Err: errors.New("sync failed")}, news: "0s P0 storage_fault the broker: It cannot store or be read: sync failed."},
 	{rule: StorageFault, bad: broker(B{Reopened: true}), news: "0s P0 storage_fault the broker: It has opened its files again, as it does after a storage fault."},

@@ -2,17 +2,21 @@ package alert
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/history"
 	"github.com/weirmq/weir/internal/plain"
+	"github.com/weirmq/weir/internal/roster"
 	"github.com/weirmq/weir/internal/syntax"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
-// StorageFault is the one rule that is judged while the broker cannot be read.
+// StorageFault is judged while the broker cannot be read, as no other rule is but [NoLeader].
 const StorageFault Rule = "storage_fault"
 
 const (
@@ -36,6 +40,9 @@ type rule struct {
 	broker func(*history.Snapshot) string
 	topic  func(*history.Topic) string
 	sub    func(*history.Sub) string
+	// node is for each node in the leader's view, and self for the one that judges, in its own.
+	node func(*weirv1.ClusterView, *weirv1.Node) string
+	self func(*weirv1.ClusterView) string
 	// unsure says that a subscription shows nothing either way.
 	unsure func(*history.Sub) bool
 }
@@ -44,14 +51,18 @@ type rule struct {
 func (t Thresholds) rules() []rule {
 	return []rule{
 		{name: StorageFault, severity: P0, broker: storageFault},
+		{name: NoLeader, severity: P0, off: t.NoLeaderFor < 0, wait: t.NoLeaderFor, self: noLeader},
 		{name: "full_soon", severity: P0, off: t.FullWithin < 0, wait: fullFor, broker: t.diskFullSoon, topic: t.capFullSoon},
 		{name: "backlog_growing", severity: P0, off: t.Backlog < 0, wait: t.BacklogFor, sub: t.backlogGrowing},
 		{name: "no_consumer", severity: P0, off: t.NoConsumerFor < 0, wait: t.NoConsumerFor, topic: noSubscription, sub: noConsumer},
 		{name: "old_message", severity: P0, off: t.OldestReady < 0, sub: t.oldMessage},
+		{name: NodeDown, severity: P1, off: t.NodeDownFor < 0, wait: t.NodeDownFor, node: nodeDown},
+		{name: ReplicaBehind, severity: P1, off: t.ReplicaLag < 0, wait: t.ReplicaLagFor, node: t.replicaBehind},
+		{name: LeaderChurn, severity: P1, off: t.LeaderChanges < 0, broker: t.leaderChurn},
 		{name: "publishes_refused", severity: P1, off: t.Refused < 0, topic: t.refused},
 		{name: "failures", severity: P1, off: t.FailureShare < 0, wait: t.FailuresFor, sub: t.failures, unsure: betweenOutcomes},
 		{name: "blocked_message", severity: P1, off: t.OldestBlocked < 0, sub: t.blockedMessage},
-		{name: "nearly_full", severity: P1, off: t.FullShare < 0, broker: t.diskNearlyFull, topic: t.capNearlyFull},
+		{name: "nearly_full", severity: P1, off: t.FullShare < 0, broker: t.diskNearlyFull, node: t.nodeNearlyFull, topic: t.capNearlyFull},
 		{name: "consumer_churn", severity: P1, off: t.Churn < 0, sub: t.churn},
 		{name: "pool_full", severity: P1, off: t.PoolFullFor < 0, wait: t.PoolFullFor, sub: poolFull},
 		{name: "dead_letters", severity: P1, off: t.DeadLetters < 0, sub: t.deadLetters},
@@ -72,6 +83,8 @@ func Severities() map[Rule]Severity {
 
 func storageFault(s *history.Snapshot) string {
 	switch {
+	case s.Local != nil && (!roster.Leads(s.Local) || errors.Is(s.Err, api.ErrUnavailable) || errors.Is(s.Err, api.ErrClosed)):
+		return "" // It is a failover, or for the leader to say.
 	case s.Err != nil:
 		return fmt.Sprintf("It cannot store or be read: %v.", s.Err)
 	case s.Broker.Reopened:
@@ -136,9 +149,15 @@ func (t Thresholds) capNearlyFull(topic *history.Topic) string {
 }
 
 func (t Thresholds) diskNearlyFull(s *history.Snapshot) string {
-	b := &s.Broker
-	if share := float64(b.DiskBytes-b.DiskFree) / float64(max(b.DiskBytes, 1)); share >= t.FullShare {
-		return fmt.Sprintf("Its disk is %s full, with %s free.", percent(share), size(b.DiskFree))
+	if s.Cluster != nil { // The leader's disk is that of a node.
+		return ""
+	}
+	return t.volumeNearlyFull(s.Broker.DiskFree, s.Broker.DiskBytes)
+}
+
+func (t Thresholds) volumeNearlyFull(free, total int64) string {
+	if share := float64(total-free) / float64(max(total, 1)); share >= t.FullShare {
+		return fmt.Sprintf("Its disk is %s full, with %s free.", percent(share), size(free))
 	}
 	return ""
 }

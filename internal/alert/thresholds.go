@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/roster"
 )
 
 // Thresholds has the fields of monitor.Thresholds, which says what they mean. That
@@ -29,6 +30,11 @@ type Thresholds struct {
 	HandlerTimeFor time.Duration
 	Prefetched     int64
 	MemoryBytes    int64
+	NoLeaderFor    time.Duration
+	NodeDownFor    time.Duration
+	ReplicaLag     time.Duration
+	ReplicaLagFor  time.Duration
+	LeaderChanges  int64
 	ResolveAfter   time.Duration
 }
 
@@ -46,9 +52,13 @@ func (t Thresholds) withDefaults() Thresholds {
 		PoolFullFor:   cmp.Or(t.PoolFullFor, 30*time.Second),
 		DeadLetters:   cmp.Or(t.DeadLetters, 1),
 		HandlerTime:   cmp.Or(t.HandlerTime, time.Second), HandlerTimeFor: cmp.Or(t.HandlerTimeFor, 5*time.Minute),
-		Prefetched:   cmp.Or(t.Prefetched, 500),
-		MemoryBytes:  cmp.Or(t.MemoryBytes, 2<<30),
-		ResolveAfter: cmp.Or(t.ResolveAfter, 2*time.Minute),
+		Prefetched:  cmp.Or(t.Prefetched, 500),
+		MemoryBytes: cmp.Or(t.MemoryBytes, 2<<30),
+		NoLeaderFor: cmp.Or(t.NoLeaderFor, 15*time.Second),
+		NodeDownFor: cmp.Or(t.NodeDownFor, time.Minute),
+		ReplicaLag:  cmp.Or(t.ReplicaLag, roster.LongLag), ReplicaLagFor: cmp.Or(t.ReplicaLagFor, 5*time.Minute),
+		LeaderChanges: cmp.Or(t.LeaderChanges, roster.UsualLeaderChanges),
+		ResolveAfter:  cmp.Or(t.ResolveAfter, 2*time.Minute),
 	}
 }
 

@@ -51,6 +51,10 @@ func (d document) thresholds(of yamlfile.Entry, t *monitor.Thresholds) error {
 		field("handler-time", period.Flag(&t.HandlerTime)), field("handler-time-for", wait.Flag(&t.HandlerTimeFor)),
 		field("prefetched", count.Flag(&t.Prefetched)),
 		field("memory-bytes", size.Flag(&t.MemoryBytes)),
+		field("no-leader-for", period.Flag(&t.NoLeaderFor)),
+		field("node-down-for", period.Flag(&t.NodeDownFor)),
+		field("replica-lag", period.Flag(&t.ReplicaLag)), field("replica-lag-for", wait.Flag(&t.ReplicaLagFor)),
+		field("leader-changes", count.Flag(&t.LeaderChanges)),
 		field("resolve-after", wait.Flag(&t.ResolveAfter)),
 	})
 	return err

@@ -15,11 +15,13 @@ func TestEveryThresholdHasAKey(t *testing.T) {
 	c, _ := mustLoad(t, `alerts: {thresholds: {
   backlog: 1, backlog-for: 0, full-within: 3m, no_consumer_for: OFF, oldest-ready: 1d, refused: 6, failure-share: 0.5%, failures-for: 8s,
   full-share: 90 %, churn: 10, pool-full-for: 11s, dead-letters: none, handler-time: 13ms, handler-time-for: 14s, prefetched: 15,
-  memory-bytes: 1KiB, resolve-after: 17s, oldest-blocked: 18s}}`)
+  memory-bytes: 1KiB, resolve-after: 17s, oldest-blocked: 18s,
+  no-leader-for: 19s, node-down-for: 20s, replica-lag: 21s, replica-lag-for: 22s, leader-changes: 23}}`)
 	want := monitor.Thresholds{
 		Backlog: 1, BacklogFor: -1, FullWithin: 3 * time.Minute, NoConsumerFor: -1, OldestReady: 24 * time.Hour, Refused: 6, FailureShare: 0.005,
 		FailuresFor: 8 * time.Second, FullShare: 0.9, Churn: 10, PoolFullFor: 11 * time.Second, DeadLetters: -1, HandlerTime: 13 * time.Millisecond,
 		HandlerTimeFor: 14 * time.Second, Prefetched: 15, MemoryBytes: 1024, ResolveAfter: 17 * time.Second, OldestBlocked: 18 * time.Second,
+		NoLeaderFor: 19 * time.Second, NodeDownFor: 20 * time.Second, ReplicaLag: 21 * time.Second, ReplicaLagFor: 22 * time.Second, LeaderChanges: 23,
 	}
 	if c.Monitor.Thresholds != want {
 		t.Errorf("got %+v", c.Monitor.Thresholds)

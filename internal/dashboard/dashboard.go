@@ -22,6 +22,7 @@ import (
 	"github.com/weirmq/weir/internal/bridge"
 	"github.com/weirmq/weir/internal/guard"
 	"github.com/weirmq/weir/internal/history"
+	"github.com/weirmq/weir/internal/roster"
 )
 
 const (
@@ -54,6 +55,7 @@ type Config struct {
 // A Dashboard is an http.Handler that decides for itself whom it serves.
 type Dashboard struct {
 	broker  api.Broker
+	node    roster.Source
 	door    *guard.Door
 	monitor Monitor
 	log     *slog.Logger
@@ -69,7 +71,7 @@ type Dashboard struct {
 // New returns a dashboard, which must be closed.
 func New(cfg Config) *Dashboard {
 	return &Dashboard{
-		broker: bridge.Broker(cfg.Client), door: cfg.Door, monitor: cfg.Monitor, log: bridge.ClientLogger(cfg.Client),
+		broker: bridge.Broker(cfg.Client), node: bridge.NodeView(cfg.Client), door: cfg.Door, monitor: cfg.Monitor, log: bridge.ClientLogger(cfg.Client),
 		visits: semaphore.NewWeighted(maxVisits), tasks: newTasks(),
 		jobs: jobs{all: map[history.Key]*job{}}, exams: exams{all: map[examKey]*examination{}},
 	}
@@ -82,14 +84,15 @@ func (d *Dashboard) Close() { d.tasks.close() }
 type route struct {
 	get, post func(*visit) error
 	open      bool // To those who have not logged in.
+	local     bool // It works on a cluster's node that has no leader.
 }
 
 func routeOf(name string) (r route, ok bool) {
 	switch name {
 	case "":
-		r.get = (*visit).overview
+		r.get, r.local = (*visit).overview, true
 	case "alerts":
-		r.get = (*visit).alerts
+		r.get, r.local = (*visit).alerts, true
 	case "topic":
 		r.get = (*visit).topic
 	case "subscription":
@@ -160,7 +163,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), patience)
 		defer cancel()
 		v := &visit{Dashboard: d, ctx: ctx, w: w, r: r, page: name}
-		if err := v.serve(handle, route.open); err != nil {
+		if err := v.serve(handle, route); err != nil {
 			v.fail(err)
 		}
 	}

@@ -1,10 +1,13 @@
 package dashboard
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/weirmq/weir/internal/alert"
+	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/history"
 )
 
@@ -12,10 +15,12 @@ import (
 const maxConcerns = 4
 
 type overviewView struct {
-	Sampled  time.Time // Zero before the first sample.
-	Fault    string    // Why the latest failed.
-	Totals   totals
-	Concerns []concern
+	Sampled    time.Time // Zero before the first sample.
+	Fault      string    // Why the latest failed.
+	Leaderless bool
+	Cluster    *clusterView
+	Totals     totals
+	Concerns   []concern
 	// MoreConcerns counts those that did not fit.
 	MoreConcerns int64
 	Search       string
@@ -37,6 +42,7 @@ type totals struct {
 // A concern is something that needs attention.
 type concern struct {
 	Key    history.Key
+	Node   string
 	Entry  *entry // Nil for the broker, and for a topic that has subscriptions.
 	Alerts []alertView
 	Exam   exam
@@ -56,7 +62,8 @@ func (v *visit) overview() error {
 		Sampled: snap.Time, Totals: v.totals(snap, all), Search: v.query.Get("q"), Sort: v.query.Get("sort"),
 		Empty: len(all) == 0, Limited: !v.sees(""), MayPublish: len(v.grants.Publish)+len(v.grants.Admin) > 0,
 	}
-	if snap.Err != nil {
+	view.Cluster, view.Leaderless = v.cluster(snap), v.node.Err() != nil
+	if snap.Err != nil && (v.node == nil || !errors.Is(snap.Err, api.ErrUnavailable)) { // Or it is of a failover that has passed.
 		view.Fault = explain(snap.Err)
 	}
 	view.Concerns, view.MoreConcerns = v.concerns(all)
@@ -98,7 +105,7 @@ func (v *visit) totals(snap *history.Snapshot, all []entry) (t totals) {
 	return t
 }
 
-// concerns are the first few things that need attention: the broker and its
+// concerns are the first few things that need attention: the broker, its nodes and its
 // topics, if alerts fire for them, and then subscriptions.
 func (v *visit) concerns(all []entry) (first []concern, more int64) {
 	var troubled []entry
@@ -107,12 +114,13 @@ func (v *visit) concerns(all []entry) (first []concern, more int64) {
 			troubled = append(troubled, *e)
 		}
 	}
-	alerts := map[history.Key][]alertView{}
+	alerts := map[alert.ID][]alertView{} // By subject, whatever the rule.
 	for _, a := range v.firing() {
-		if a.Key.Subscription == "" && alerts[a.Key] == nil {
-			first = append(first, concern{Key: a.Key})
+		subject := alert.ID{Key: a.Key, Node: a.Node}
+		if a.Key.Subscription == "" && alerts[subject] == nil {
+			first = append(first, concern{Key: a.Key, Node: a.Node})
 		}
-		alerts[a.Key] = append(alerts[a.Key], a)
+		alerts[subject] = append(alerts[subject], a)
 	}
 	total := len(first) + len(troubled)
 	// Half of the room is kept for subscriptions.
@@ -121,7 +129,7 @@ func (v *visit) concerns(all []entry) (first []concern, more int64) {
 		first = append(first, concern{Key: e.Key, Entry: e, Exam: v.exam(e.Key)})
 	}
 	for i := range first {
-		first[i].Alerts = alerts[first[i].Key]
+		first[i].Alerts = alerts[alert.ID{Key: first[i].Key, Node: first[i].Node}]
 	}
 	return first, int64(total - len(first))
 }

@@ -43,7 +43,7 @@ type visit struct {
 	seenAlerts []alertView // Kept by visibleAlerts.
 }
 
-func (v *visit) serve(handle func(*visit) error, open bool) (err error) {
+func (v *visit) serve(handle func(*visit) error, to route) (err error) {
 	if v.origins.Check(v.r) != nil {
 		return refuse(api.ErrDenied, "This form was sent from another site. Open the dashboard, and do it from there.")
 	}
@@ -53,7 +53,7 @@ func (v *visit) serve(handle func(*visit) error, open bool) (err error) {
 		v.mq, v.admin = bridge.NewClient(view, weir.Logger(v.log)), view.Admin()
 	case !errors.Is(err, wire.ErrUnauthenticated):
 		return err
-	case !open:
+	case !to.open:
 		guard.Brief(v.w, v.r)
 		v.sendToLogin()
 		return nil
@@ -61,11 +61,14 @@ func (v *visit) serve(handle func(*visit) error, open bool) (err error) {
 	if v.query, err = url.ParseQuery(v.r.URL.RawQuery); err != nil {
 		return refuse(api.ErrInvalid, "The address is malformed; percent-encode the values in its query.")
 	}
-	if open { // Strangers get no share of the visits.
+	if to.open { // Strangers get no share of the visits.
 		if err := v.readForm(maxLoginBytes); err != nil {
 			return err
 		}
 		return handle(v)
+	}
+	if !to.local && v.node.Err() != nil {
+		return errNoLeader
 	}
 	if err := v.visits.Acquire(v.ctx, 1); err != nil {
 		return err

@@ -38,4 +38,14 @@ const (
 	SlowDisk     Cause = "slow_disk"
 	FullDisk     Cause = "full_disk"
 	StorageFault Cause = "storage_fault"
+
+	NoLeader    Cause = "no_leader"
+	NoMajority  Cause = "no_majority"
+	NodeDown    Cause = "node_down"
+	NodeAwaited Cause = "node_awaited"
+	Rebuilding  Cause = "rebuilding"
+	ReplicaLag  Cause = "replica_lag"
+	LeaderChurn Cause = "leader_churn"
+	FewVoters   Cause = "few_voters"
+	EvenVoters  Cause = "even_voters"
 )

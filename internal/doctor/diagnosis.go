@@ -8,12 +8,13 @@ import (
 )
 
 // Diagnosis is the doctor's view of a subscription. With no Subscription it is of
-// a topic that has none, and with no Topic either, of the broker.
+// a topic that has none, and with no Topic either, of the broker or its cluster.
 //
 // Its sentences have nothing in them that a terminal would act on.
 type Diagnosis struct {
 	Topic        string `json:"topic"`
 	Subscription string `json:"subscription"`
+	Cluster      bool   `json:"cluster,omitzero"`
 	// Severity is that of the first finding.
 	Severity Severity `json:"severity"`
 	Headline string   `json:"headline"`
@@ -35,6 +36,7 @@ type Diagnosis struct {
 type Finding struct {
 	Cause    Cause    `json:"cause"`
 	Severity Severity `json:"severity"`
+	Node     string   `json:"node,omitzero"` // Of a cluster, if it is about one.
 	Summary  string   `json:"summary"`
 	Evidence []string `json:"evidence,omitempty"`
 	Actions  []Action `json:"actions,omitempty"`

@@ -43,6 +43,11 @@ func JudgeSooner(noticeable time.Duration, snapshots ...*weirv1.DescribeResponse
 	if broker, troubled := d.diagnose(); troubled {
 		all = append(all, broker)
 	}
+	if view := d.GetCluster(); view != nil {
+		if c := JudgeCluster(view); c.Severity != OK {
+			all = append(all, c)
+		}
+	}
 	slices.SortStableFunc(all, func(a, b Diagnosis) int {
 		return cmp.Or(cmp.Compare(urgency(&b), urgency(&a)), cmp.Compare(b.Backlog, a.Backlog))
 	})
@@ -50,7 +55,7 @@ func JudgeSooner(noticeable time.Duration, snapshots ...*weirv1.DescribeResponse
 }
 
 func urgency(d *Diagnosis) int {
-	if d.Topic == "" && d.Findings[0].Cause != SlowDisk {
+	if d.Topic == "" && !d.Cluster && d.Findings[0].Cause != SlowDisk {
 		return 3
 	}
 	return slices.Index([]Severity{OK, Notice, Fault}, d.Severity)
@@ -88,8 +93,7 @@ func (c *chart) diagnose() Diagnosis {
 	if len(findings) == 0 {
 		findings = append(findings, c.healthy())
 	}
-	// A fault goes before a notice, whichever was found first.
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b2i(b.Severity == Fault), b2i(a.Severity == Fault)) })
+	slices.SortStableFunc(findings, faultsFirst)
 	d := Diagnosis{
 		Topic: c.topic.GetName(), Subscription: c.sub.GetName(), Headline: c.headline(&findings[0]),
 		Backlog: c.backlog, InRate: c.in, OutRate: c.out, DrainSeconds: c.drainSeconds, FullSeconds: c.fullSeconds(),
@@ -126,6 +130,10 @@ func (c *chart) explainBacklog(findings []Finding) []Finding {
 		limits = slices.Insert(limits, 0, *f)
 	}
 	return append(findings, limits...)
+}
+
+func faultsFirst(a, b Finding) int {
+	return cmp.Compare(b2i(b.Severity == Fault), b2i(a.Severity == Fault))
 }
 
 func hasCause(findings []Finding, causes ...Cause) bool {

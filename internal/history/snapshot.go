@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
 // Key names a subscription, or with no Subscription a topic. The zero Key is the whole broker.
@@ -24,6 +26,9 @@ type Snapshot struct {
 	// Err is why the broker could not be read. The rest is then from when it last could.
 	Err    error
 	Broker Broker
+	// Cluster is the leader's view, and is nil for a single server. Local is the view
+	// of the node that took the snapshot, if one did, and is fresh in spite of Err.
+	Cluster, Local *weirv1.ClusterView
 	// Topics and Subs are sorted, and leave out what is quiet: what holds nothing, has
 	// no consumer, is not paused, and has done nothing lately.
 	Topics []Topic

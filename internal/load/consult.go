@@ -62,7 +62,7 @@ func (c *consultation) troubles(inquiring bool) (all []doctor.Diagnosis) {
 		d.Findings = slices.DeleteFunc(d.Findings, func(f doctor.Finding) bool {
 			return f.Cause == doctor.Poison && rejects || f.Cause == doctor.Unknown && !inquiring
 		})
-		if (i >= 0 || d.Topic == "") && len(d.Findings) > 0 && d.Findings[0].Severity != doctor.OK {
+		if (i >= 0 || d.Topic == "" && !d.Cluster) && len(d.Findings) > 0 && d.Findings[0].Severity != doctor.OK {
 			d.Severity = d.Findings[0].Severity
 			all = append(all, c.inScenarioTerms(d))
 		}

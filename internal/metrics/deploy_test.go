@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,14 +32,14 @@ func promRules(t *testing.T) []promRule {
 }
 
 // grafanaQueries returns those of the panels, and those that fill the variables.
-func grafanaQueries(t *testing.T) (panels, variables []string) {
+func grafanaQueries(t *testing.T, name string) (panels, variables []string) {
 	var board struct {
 		Panels     []struct{ Targets []struct{ Expr string } }
 		Templating struct {
 			List []struct{ Type, Query string }
 		}
 	}
-	must(t, json.Unmarshal(readFile(t, "deploy/grafana/weir.json"), &board))
+	must(t, json.Unmarshal(readFile(t, "deploy/grafana/"+name+".json"), &board))
 	for _, p := range board.Panels {
 		for _, target := range p.Targets {
 			panels = append(panels, target.Expr)
@@ -58,9 +59,12 @@ var (
 )
 
 func TestRulesAndPanelsAskForWhatExists(t *testing.T) {
-	page := stagedPage(t)
-	queries, variables := grafanaQueries(t)
-	queries = append(queries, variables...)
+	page := stagedPage(t) + nodePage(t, "Lff")
+	var queries []string
+	for _, board := range []string{"weir", "weir-cluster"} {
+		panels, variables := grafanaQueries(t, board)
+		queries = slices.Concat(queries, panels, variables)
+	}
 	for _, r := range promRules(t) {
 		queries = append(queries, r.Expr)
 	}
@@ -79,7 +83,7 @@ func TestRulesAndPanelsAskForWhatExists(t *testing.T) {
 				if m[2] == "" {
 					want += m[3]
 				}
-				if m[1] != "instance" && !strings.Contains(series, want) {
+				if m[1] != "instance" && m[1] != "job" && !strings.Contains(series, want) {
 					t.Errorf("%s: no %s has %s", query, s[1], want)
 				}
 			}
@@ -105,7 +109,7 @@ func TestPrometheusHasEveryRuleAtItsSeverityAndWithATest(t *testing.T) {
 
 func TestTheManualNamesEveryMetricAndRule(t *testing.T) {
 	manual := string(readFile(t, "docs/monitoring.md"))
-	for _, line := range linesWith(stagedPage(t), "# TYPE weir_") {
+	for _, line := range linesWith(stagedPage(t)+nodePage(t, "Lff"), "# TYPE weir_") {
 		if name := strings.TrimPrefix(strings.Fields(line)[2], "weir_"); !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("it lacks the metric %s", name)
 		}

@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weirmq/weir/internal/alert"
+	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/roster"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
@@ -29,10 +32,10 @@ const (
 )
 
 // Handler answers anyone who reaches it. alerts returns those that fire, among others.
-func Handler(admin weirv1.AdminHandler, limit int, alerts func() []alert.Alert) http.Handler {
+func Handler(admin weirv1.AdminHandler, node roster.Source, limit int, alerts func() []alert.Alert) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		&collector{admin: admin, limit: limit, alerts: alerts, last: &reading{}},
+		&collector{admin: admin, node: node, limit: limit, alerts: alerts, last: &reading{}},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
@@ -40,6 +43,7 @@ func Handler(admin weirv1.AdminHandler, limit int, alerts func() []alert.Alert) 
 
 type collector struct {
 	admin  weirv1.AdminHandler
+	node   roster.Source
 	limit  int
 	alerts func() []alert.Alert
 
@@ -52,9 +56,35 @@ func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	alerts := c.alerts()
-	r := c.read(alerts)
+	r, view := c.readIfLeading(alerts), c.node.View()
+	e := emitter{out: out}
+	if view != nil {
+		e.cluster(view)
+	}
+	if r == nil {
+		e.ownDisk(view)
+		emitAlerts(out, alerts, func(rule alert.Rule) bool { return rule == alert.NoLeader })
+		return
+	}
 	r.emit(out)
-	emitAlerts(out, alerts)
+	emitAlerts(out, alerts, func(rule alert.Rule) bool {
+		return view != nil || r.broker.GetCluster() != nil || !alert.OfCluster(rule)
+	})
+}
+
+// readIfLeading is nil on a node that does not lead, so that a sum over the nodes counts each message once.
+func (c *collector) readIfLeading(alerts []alert.Alert) *reading {
+	if c.node == nil {
+		return c.read(alerts)
+	}
+	if !roster.Leads(c.node()) {
+		return nil
+	}
+	r := c.read(alerts)
+	if !roster.Leads(c.node()) || errors.Is(r.err, api.ErrUnavailable) || errors.Is(r.err, api.ErrClosed) {
+		return nil
+	}
+	return r
 }
 
 func (c *collector) read(alerts []alert.Alert) *reading {
@@ -64,7 +94,7 @@ func (c *collector) read(alerts []alert.Alert) *reading {
 	if c.last.err != nil || time.Since(c.last.began) >= time.Duration(unlisted)*reusePerSubject {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		c.last = read(ctx, c.admin, c.limit, c.last, alerts)
+		c.last = read(ctx, c.admin, c.node, c.limit, c.last, alerts)
 	}
 	return c.last
 }

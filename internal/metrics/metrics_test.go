@@ -20,6 +20,7 @@ import (
 	"github.com/weirmq/weir/internal/alert"
 	"github.com/weirmq/weir/internal/bridge"
 	"github.com/weirmq/weir/internal/history"
+	"github.com/weirmq/weir/internal/roster/rostertest"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
@@ -74,11 +75,52 @@ func stagedPage(t *testing.T) (page string) {
 	synctest.Test(t, func(t *testing.T) {
 		mq := open(t)
 		stage(t, mq)
-		page = scrape(t, Handler(bridge.Broker(mq).Admin(), DefaultLimit, func() []alert.Alert {
+		page = scrape(t, Handler(bridge.Broker(mq).Admin(), nil, DefaultLimit, func() []alert.Alert {
 			return []alert.Alert{{Rule: "dead_letters"}, {Rule: "failures", Resolved: time.Now()}}
 		}))
 	})
 	return page
+}
+
+// nodePage is that of the node at a:1.
+func nodePage(t *testing.T, letters string) (page string) {
+	synctest.Test(t, func(t *testing.T) {
+		view := func() *weirv1.ClusterView { return rostertest.View("a:1", letters) }
+		page = scrape(t, Handler(bridge.Broker(open(t)).Admin(), view, DefaultLimit, func() []alert.Alert {
+			return []alert.Alert{{Rule: alert.NoLeader}, {Rule: "dead_letters"}}
+		}))
+	})
+	return page
+}
+
+func TestOnlyTheLeaderHasTheQueuesSeries(t *testing.T) {
+	const ofLeader = "weir_all_messages{ weir_storage_fault weir_replica_ dead_letters"
+	for letters, want := range map[string][]string{
+		"Lscxf": {
+			"cluster_is_leader 1", "cluster_term 7", "cluster_commit_index 5000", "cluster_voters 4", "cluster_reachable_voters 3", `replica_lag_seconds{node="b:1"} 30`,
+			`replica_votes{node="c:1"} 0`, `replica_copied_bytes{node="c:1"} 1.073741824e+09`, `replica_reachable{node="d:1"} 0`, `all_messages{state="ready"} 0`,
+		},
+		"sLf": {"cluster_is_leader 0", "cluster_has_leader 1", "cluster_applied_index 3800", "disk_free_bytes 6.442450944e+10"},
+		"fxx": {"cluster_has_leader 0", "cluster_is_member 1", `alerts_firing{rule="no_leader",severity="P0"} 1`},
+	} {
+		page := nodePage(t, letters)
+		for _, line := range want {
+			if !strings.Contains(page, "\nweir_"+line+"\n") {
+				t.Errorf("%s lacks %s", letters, line)
+			}
+		}
+		for name := range strings.FieldsSeq(ofLeader) {
+			if has := strings.Contains(page, name); has != (letters[0] == 'L') {
+				t.Errorf("that %s has %s is %v", letters, name, has)
+			}
+		}
+		if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
+			t.Errorf("the linter says %v, %v", problems, err)
+		}
+	}
+	if page := stagedPage(t); strings.Contains(page, "leader") || strings.Contains(page, "replica") {
+		t.Error("a single server speaks of a cluster")
+	}
 }
 
 func TestSeriesHaveTheBrokersFigures(t *testing.T) {
@@ -131,7 +173,7 @@ func TestOverTheLimitTroubleComesFirstAndSeriesStay(t *testing.T) {
 			add(fmt.Sprint("t", i), max(i-35, 0))
 		}
 		var alerts []alert.Alert
-		h := Handler(bridge.Broker(mq).Admin(), 2, func() []alert.Alert { return alerts })
+		h := Handler(bridge.Broker(mq).Admin(), nil, 2, func() []alert.Alert { return alerts })
 		want := func(backlogs ...string) {
 			t.Helper()
 			time.Sleep(time.Second)
@@ -159,7 +201,7 @@ func (broken) Describe(context.Context, *weirv1.DescribeRequest) (*weirv1.Descri
 }
 
 func TestAFaultIsShownAndNoFalseZero(t *testing.T) {
-	page := scrape(t, Handler(broken{}, DefaultLimit, noAlerts))
+	page := scrape(t, Handler(broken{}, nil, DefaultLimit, noAlerts))
 	if !strings.Contains(page, "\nweir_storage_fault 1\n") || !strings.Contains(page, "\nweir_disk_size_bytes 9\n") || strings.Contains(page, "weir_all_messages") {
 		t.Errorf("got %q", linesWith(page, "weir_"))
 	}

@@ -118,7 +118,7 @@ scrape_configs:
 	want(fmt.Sprintf(`ALERTS{alertname="WeirDeadLetters",alertstate="firing",topic=%q}`, oddName))
 	want(`weir_alerts_firing{rule="dead_letters"} == 1`)
 
-	panels, _ := grafanaQueries(t)
+	panels, _ := grafanaQueries(t, "weir")
 	variables := strings.NewReplacer("$__rate_interval", "1m", "$instance", ".*", "$topic", ".*", "$subscription", ".*")
 	for _, query := range panels {
 		want(variables.Replace(query))

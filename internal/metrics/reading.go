@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/internal/alert"
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/history"
+	"github.com/weirmq/weir/internal/roster"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
@@ -42,7 +43,7 @@ const (
 	hasAlert
 )
 
-func read(ctx context.Context, admin weirv1.AdminHandler, limit int, last *reading, alerts []alert.Alert) *reading {
+func read(ctx context.Context, admin weirv1.AdminHandler, node roster.Source, limit int, last *reading, alerts []alert.Alert) *reading {
 	merits := map[history.Key]int{}
 	for _, key := range slices.Concat(last.topics.keys(), last.subs.keys()) {
 		merits[key] |= wasListed
@@ -62,7 +63,7 @@ func read(ctx context.Context, admin weirv1.AdminHandler, limit int, last *readi
 
 	r := &reading{began: time.Now()}
 	r.topics.limit, r.subs.limit = limit, limit
-	r.broker, r.err = api.Survey(ctx, admin, func(step *weirv1.DescribeResponse) {
+	take := func(step *weirv1.DescribeResponse) {
 		for _, described := range step.GetTopics() {
 			t := topic{history.TopicOf(described), described}
 			r.retainedBytes += described.GetRetainedBytes()
@@ -78,6 +79,10 @@ func read(ctx context.Context, admin weirv1.AdminHandler, limit int, last *readi
 			described.Subscriptions = nil
 			r.topics.offer(key, merit(key, idle), t.Messages, t)
 		}
+	}
+	r.err = node.WhileLed(ctx, func(ctx context.Context) (err error) {
+		r.broker, err = api.Survey(ctx, admin, take)
+		return err
 	})
 	r.topics.trim()
 	r.subs.trim()

@@ -156,7 +156,9 @@ func (r *reading) emit(out chan<- prometheus.Metric) {
 	if r.err != nil { // A zero would be taken for a figure.
 		return
 	}
-	e.count(opened, b.GetStarted().GetSeconds())
+	if b.GetCluster() == nil { // Each term would look like a fault.
+		e.count(opened, b.GetStarted().GetSeconds())
+	}
 	e.count(logBytes, b.GetDiskUsedBytes())
 	e.count(retained, r.retainedBytes)
 	e.times(publishTime, histogram.FromProto(b.GetPublishTime()))
@@ -243,7 +245,7 @@ func (e emitter) priority(p *weirv1.Priority) {
 	e.times(handlerTime, histogram.Handling(p.GetTimes()))
 }
 
-func emitAlerts(out chan<- prometheus.Metric, alerts []alert.Alert) {
+func emitAlerts(out chan<- prometheus.Metric, alerts []alert.Alert, shown func(alert.Rule) bool) {
 	firing := map[alert.Rule]int64{}
 	for _, a := range alerts {
 		if a.Firing() {
@@ -251,6 +253,8 @@ func emitAlerts(out chan<- prometheus.Metric, alerts []alert.Alert) {
 		}
 	}
 	for rule, severity := range alert.Severities() {
-		emitter{out, []string{string(rule), severity.String()}}.count(alertsFiring, firing[rule])
+		if shown(rule) {
+			emitter{out, []string{string(rule), severity.String()}}.count(alertsFiring, firing[rule])
+		}
 	}
 }

@@ -23,7 +23,8 @@ func Log(ctx context.Context, log *slog.Logger, alerts []alert.Alert) {
 		for _, a := range group[:min(len(group), shownInLog)] {
 			var attrs []slog.Attr
 			for _, pair := range [...][2]string{
-				{"topic", a.Key.Topic}, {"subscription", a.Key.Subscription}, {"summary", a.Summary}, {"cause", a.Finding.Cause}, {"advice", a.Finding.Advice},
+				{"topic", a.Key.Topic}, {"subscription", a.Key.Subscription}, {"node", a.Node},
+				{"summary", a.Summary}, {"cause", a.Finding.Cause}, {"advice", a.Finding.Advice},
 			} {
 				if pair[1] != "" {
 					attrs = append(attrs, slog.String(pair[0], pair[1]))

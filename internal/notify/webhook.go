@@ -26,6 +26,7 @@ type webhookAlert struct {
 	Severity     string     `json:"severity"`
 	Topic        string     `json:"topic"`
 	Subscription string     `json:"subscription"`
+	Node         string     `json:"node,omitempty"`
 	Summary      string     `json:"summary"`
 	Cause        string     `json:"cause"`
 	Advice       string     `json:"advice"`
@@ -39,7 +40,7 @@ func (t *Target) sendWebhook(ctx context.Context, d digest) error {
 	body := webhookBody{Source: d.from.Name, Text: d.text(Shown, maxPlainBytes, asIs), Omitted: len(d.alerts) - len(listed)}
 	for _, a := range listed {
 		w := webhookAlert{
-			Status: "firing", Rule: a.Rule, Severity: a.Severity.String(), Topic: a.Key.Topic, Subscription: a.Key.Subscription,
+			Status: "firing", Rule: a.Rule, Severity: a.Severity.String(), Topic: a.Key.Topic, Subscription: a.Key.Subscription, Node: a.Node,
 			Summary: a.Summary, Cause: a.Finding.Cause, Advice: a.Finding.Advice, Since: a.Since.UTC(), Resolved: a.Resolved.UTC(),
 		}
 		if !a.Firing() {

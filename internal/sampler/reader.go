@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/histogram"
 	"github.com/weirmq/weir/internal/history"
+	"github.com/weirmq/weir/internal/roster"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
@@ -25,6 +26,7 @@ type reader struct {
 	// crowded says that a busy subscription went untimed, so that quiet ones must make room.
 	crowded, wasCrowded bool
 	last                *history.Snapshot
+	termBegan           time.Time
 }
 
 type memo struct {
@@ -35,7 +37,7 @@ type memo struct {
 
 func newReader() *reader { return &reader{memos: map[history.Key]*memo{}, last: &history.Snapshot{}} }
 
-func (r *reader) read(ctx context.Context, admin weirv1.AdminHandler) *history.Snapshot {
+func (r *reader) read(ctx context.Context, admin weirv1.AdminHandler, node roster.Source) *history.Snapshot {
 	s := &history.Snapshot{
 		Time: time.Now(), Topics: make([]history.Topic, 0, len(r.last.Topics)),
 		Subs: make([]history.Sub, 0, len(r.last.Subs)), Quiet: make([]history.Key, 0, len(r.last.Quiet)),
@@ -45,11 +47,16 @@ func (r *reader) read(ctx context.Context, admin weirv1.AdminHandler) *history.S
 	}
 	r.now, r.wasCrowded, r.crowded = s.Time.Sub(r.start), r.crowded, false
 	var retainedBytes int64
-	broker, err := api.Survey(ctx, admin, func(step *weirv1.DescribeResponse) {
-		for _, t := range step.GetTopics() {
-			retainedBytes += t.GetRetainedBytes()
-			r.readTopic(s, t, step.GetTime().AsTime())
-		}
+	var broker *weirv1.Broker
+	err := node.WhileLed(ctx, func(ctx context.Context) (err error) {
+		broker, err = api.Survey(ctx, admin, func(step *weirv1.DescribeResponse) {
+			r.noteTerm(step.GetBroker())
+			for _, t := range step.GetTopics() {
+				retainedBytes += t.GetRetainedBytes()
+				r.readTopic(s, t, step.GetTime().AsTime())
+			}
+		})
+		return err
 	})
 	if err != nil {
 		stale := *r.last
@@ -71,6 +78,23 @@ func (r *reader) read(ctx context.Context, admin weirv1.AdminHandler) *history.S
 	}
 	r.before, r.last = r.now, s
 	return s
+}
+
+// noteTerm makes news of all that a new leader has counted, since it counts from zero. A leader
+// is reached across the network, and so is described in one step.
+func (r *reader) noteTerm(leader *weirv1.Broker) {
+	began := leader.GetStarted().AsTime()
+	if leader.GetCluster() == nil || began.Equal(r.termBegan) {
+		return
+	}
+	r.termBegan, r.broker = began, memo{}
+	for key, m := range r.memos {
+		if r.untime(m); key.Subscription == "" {
+			m.last[refused] = 0
+		} else {
+			clear(m.last[failed:])
+		}
+	}
 }
 
 // rewindDeaths makes news of what has died since the broker opened, as a message does that crashed it.
@@ -191,12 +215,13 @@ func (m *memo) quantiles(a, b histogram.Histogram) (history.Quantiles, history.Q
 
 func (r *reader) readBroker(s *history.Snapshot, b *weirv1.Broker, retainedBytes int64) {
 	s.Broker = history.Broker{DiskBytes: b.GetDiskTotalBytes(), DiskFree: b.GetDiskFreeBytes(), DiskFloor: b.GetDiskFloorBytes(), Memory: b.GetMemoryBytes()}
-	m := &r.broker
-	r.advance(m, figures{diskUsed: s.Broker.DiskBytes - s.Broker.DiskFree, retained: retainedBytes, opened: b.GetStarted().AsTime().UnixMicro()})
+	s.Cluster = b.GetCluster()
+	m, f := &r.broker, figures{diskUsed: s.Broker.DiskBytes - s.Broker.DiskFree, retained: retainedBytes, opened: b.GetStarted().AsTime().UnixMicro()}
+	if m.times == nil { // It is the first reading of this broker, or of this leader and its disk.
+		m.last, m.times = f, new([2]histogram.Histogram)
+	}
+	r.advance(m, f)
 	sum, span := m.lately(r.now)
 	s.Broker.DiskTrend, s.Broker.Reopened = float64(sum[diskUsed]-max(sum[retained], 0))/span.Seconds(), sum[opened] > 0
-	if m.times == nil {
-		m.times = new([2]histogram.Histogram)
-	}
 	s.Broker.Publish, s.Broker.Sync = m.quantiles(histogram.FromProto(b.GetPublishTime()), histogram.FromProto(b.GetSyncTime()))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir/internal/alert"
 	"github.com/weirmq/weir/internal/history"
+	"github.com/weirmq/weir/internal/roster"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
@@ -27,12 +28,16 @@ const (
 
 // Config is what a Sampler needs. Only Admin must be set.
 type Config struct {
-	Admin      weirv1.AdminHandler
+	Admin weirv1.AdminHandler
+	// Node is set on a node of a cluster, where Admin reaches the leader.
+	Node       roster.Source
 	Interval   time.Duration
 	Thresholds alert.Thresholds
 	// Explain asks the doctor. Several calls run at once.
 	Explain func(context.Context, history.Key) alert.Finding
-	// Announce is given the alerts that have fired or resolved together. It must not block.
+	// Advise is Explain for a cluster's alerts, which need only a view.
+	Advise func(*alert.Alert, *weirv1.ClusterView) alert.Finding
+	// Announce is given the alerts that have fired or resolved together, if they are this node's to tell. It must not block.
 	Announce func([]alert.Alert)
 }
 
@@ -41,6 +46,7 @@ type Sampler struct {
 	cfg    Config
 	reader *reader
 	judge  *alert.Judge
+	relay  alert.Relay
 
 	store    history.Store
 	snapshot atomic.Pointer[history.Snapshot]
@@ -92,6 +98,9 @@ func (s *Sampler) rest(ctx context.Context, last *history.Snapshot) {
 }
 
 func (s *Sampler) faulty(ctx context.Context) bool {
+	if s.cfg.Node != nil { // A node with a fault stops, and the others tell of that.
+		return s.cfg.Node.Err() != nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	// Any one topic will do. A sound broker that lacks it says so.
@@ -102,26 +111,40 @@ func (s *Sampler) faulty(ctx context.Context) bool {
 func (s *Sampler) sample(ctx context.Context) *history.Snapshot {
 	reading, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	snap := s.reader.read(reading, s.cfg.Admin)
+	snap := s.reader.read(reading, s.cfg.Admin, s.cfg.Node)
 	if ctx.Err() != nil {
 		return snap
 	}
-	snap.Interval = s.cfg.Interval
+	snap.Interval, snap.Local = s.cfg.Interval, s.cfg.Node.View()
 	if snap.Err == nil {
 		snap.Interval *= time.Duration(1 + (snap.TopicCount+snap.SubCount-1)/subjectsPerInterval)
 		s.store.Add(snap)
 	}
 	changes := s.judge.Observe(snap)
+	s.advise(snap, changes)
 	s.alerts.Store(new(s.judge.Alerts()))
 	s.snapshot.Store(snap)
 	if s.cfg.Explain != nil && len(changes) > 0 {
 		s.explain(ctx, changes)
 		s.alerts.Store(new(s.judge.Alerts()))
 	}
-	if s.cfg.Announce != nil && len(changes) > 0 {
-		s.cfg.Announce(changes)
+	if news := s.relay.Pass(snap, changes); s.cfg.Announce != nil && len(news) > 0 {
+		s.cfg.Announce(news)
 	}
 	return snap
+}
+
+func (s *Sampler) advise(snap *history.Snapshot, changes []alert.Alert) {
+	for i := range changes {
+		a, view := &changes[i], snap.Cluster
+		if a.Rule == alert.NoLeader {
+			view = snap.Local
+		}
+		if s.cfg.Advise != nil && a.Firing() && alert.OfCluster(a.Rule) {
+			a.Finding = s.cfg.Advise(a, view)
+			s.judge.Explain(a.ID(), a.Finding)
+		}
+	}
 }
 
 // explain gives findings to the most urgent of the alerts that have just fired. It takes a few seconds.
@@ -137,7 +160,10 @@ func (s *Sampler) explain(ctx context.Context, changes []alert.Alert) {
 		if asked[a.Rule]++; findings[a.Key] == nil && len(findings) < maxExplained {
 			f := new(alert.Finding)
 			findings[a.Key] = f
-			doctors.Go(func() { *f = s.cfg.Explain(ctx, a.Key) })
+			doctors.Go(func() {
+				// With no leader, the alert goes out without it.
+				_ = s.cfg.Node.WhileLed(ctx, func(ctx context.Context) error { *f = s.cfg.Explain(ctx, a.Key); return nil })
+			})
 		}
 	}
 	doctors.Wait()

@@ -18,7 +18,7 @@ const (
 	backlog = iota
 	_
 	acked
-	failed
+	failed // From here on they start again with the broker.
 	died
 	attached
 	detached
