@@ -56,7 +56,6 @@ func (a admin) Describe(ctx context.Context, req *weirv1.DescribeRequest) (*weir
 	if b := res.GetBroker(); b != nil && !a.SeesAll() {
 		// These measure the traffic of other topics. What is left tells the doctor whether the broker holds this token's up.
 		b.PublishTime, b.DiskUsedBytes, b.MemoryBytes = nil, 0, 0
-		b.Cluster = nil
 	}
 	for _, t := range res.Topics {
 		for _, s := range t.GetSubscriptions() {

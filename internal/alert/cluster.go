@@ -24,7 +24,7 @@ func OfCluster(r Rule) bool {
 
 // noLeader leaves alone a node that has yet to join or has been removed, on which nobody depends.
 func noLeader(v *weirv1.ClusterView) string {
-	if v.GetLeader() != "" || !roster.Joined(roster.Find(v, v.GetSelf())) {
+	if v.GetLeader() != "" || !roster.Member(v) {
 		return ""
 	}
 	return fmt.Sprintf("It knows of no leader, and serves nobody. From there, %v", roster.Count(v.GetNodes()))

@@ -169,7 +169,7 @@ var cases = []struct {
 	},
 	{
 		NoLeader, cluster("fxx", 0), "15s P0 no_leader node a:1: It knows of no leader, and serves nobody. From there, 1 of 3 voters is reachable, and serving takes 2.",
-		[]history.Snapshot{cluster("fLf", 0), cluster("", 0), {Local: cluster("Lff", 0).Local, Err: api.ErrClosed}}, Thresholds{NoLeaderFor: -1},
+		[]history.Snapshot{cluster("fLf", 0), cluster("", 0), cluster("c", 0), {Local: cluster("Lff", 0).Local, Err: api.ErrClosed}}, Thresholds{NoLeaderFor: -1},
 	},
 	{
 		NodeDown, cluster("fLx", 0), "1m0s P1 node_down node c:1: The leader does not hear from it. 2 of 3 voters are reachable, so one more failure stops the cluster.",

@@ -65,7 +65,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root := group("weir", "A durable message queue",
 		a.serveCommand(), a.publishCommand(), a.consumeCommand(), a.statsCommand(), a.doctorCommand(),
 		a.peekCommand(), a.tailCommand(), a.traceCommand(), a.cancelCommand(),
-		a.deadCommand(), a.topicCommand(), a.subCommand(), a.alertCommand(), a.loadCommand(),
+		a.deadCommand(), a.topicCommand(), a.subCommand(), a.clusterCommand(), a.alertCommand(), a.loadCommand(),
 		a.checkCommand(), a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 	)
 	root.Long = `weir is a durable message queue. Messages are published to a topic, and each

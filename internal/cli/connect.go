@@ -64,21 +64,27 @@ func (c *connection) givenFlag() string {
 	return ""
 }
 
-func (c *connection) dial(ctx context.Context, log *slog.Logger, opts ...weir.Option) (*weir.Client, error) {
+// config also returns how long to wait for a server.
+func (c *connection) config() (uplink.Config, time.Duration, error) {
 	server := cmp.Or(c.server, os.Getenv(serverVariable), defaultServer)
 	servers, err := uplink.ParseURLs(server)
 	if err != nil {
-		return nil, err
+		return uplink.Config{}, 0, err
 	}
 	token, tokenErr := c.token()
 	trust, trustErr := c.trust(servers)
 	timeout, timeoutErr := c.patience(servers)
-	if err := cmp.Or(tokenErr, trustErr, timeoutErr); err != nil {
+	return uplink.Config{URL: server, Token: token, TLS: trust}, timeout, cmp.Or(tokenErr, trustErr, timeoutErr)
+}
+
+func (c *connection) dial(ctx context.Context, log *slog.Logger, opts ...weir.Option) (*weir.Client, error) {
+	cfg, timeout, err := c.config()
+	if err != nil {
 		return nil, err
 	}
 	dialling, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return remote.Dial(dialling, server, append(opts, remote.Token(token), remote.TLS(trust), weir.Logger(log))...)
+	return remote.Dial(dialling, cfg.URL, append(opts, remote.Token(cfg.Token), remote.TLS(cfg.TLS), weir.Logger(log))...)
 }
 
 func (c *connection) token() (string, error) {

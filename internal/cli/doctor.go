@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -16,26 +17,36 @@ import (
 const shownDiagnoses = 20
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "doctor [TOPIC] [SUB]",
 		Short: "Say why a backlog grows, and what to change",
 		Long: `Watch for three seconds, and say of each subscription whether it keeps up. Where
 one does not, name the cause, with the evidence, what helps and what was ruled
 out. Go consumers are asked where in their code the handlers wait.
 
+Of a cluster it also names what is amiss with the nodes, with a leader or without.
+
 The worst comes first. The exit status is 0 whatever it finds.`,
 		Example: `  weir doctor
   weir doctor orders billing
   weir doctor --json | jq -r 'select(.severity == "fault") | .headline'`,
-		RunE: a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
-			names := append(slices.Clone(args), "", "")
-			found, err := examine.Examine(ctx, bridge.Broker(mq.Client).Admin(), names[0], names[1])
-			if err != nil {
-				return err
-			}
-			return a.printDiagnoses(found, len(args) > 0)
-		}),
 	}
+	run := a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
+		names := append(slices.Clone(args), "", "")
+		found, err := examine.Examine(ctx, bridge.Broker(mq.Client).Admin(), names[0], names[1])
+		if err != nil {
+			return a.blameCluster(ctx, err)
+		}
+		return a.printDiagnoses(found, len(args) > 0)
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if stopped, ok := errors.AsType[leaderlessError](err); ok {
+			return a.printDiagnoses([]doctor.Diagnosis{doctor.JudgeCluster(stopped.view)}, false)
+		}
+		return err
+	}
+	return cmd
 }
 
 // printDiagnoses only counts the healthy, unless they were asked about by name.

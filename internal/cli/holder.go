@@ -18,15 +18,20 @@ import (
 // A program that has just opened its directory gets this long to start its monitor.
 const holderTries, holderPause = 10, 50 * time.Millisecond
 
+const holderURL = "http://localhost"
+
+func (a *app) dialHolder(ctx context.Context, _, _ string) (net.Conn, error) {
+	return control.Dial(ctx, a.data)
+}
+
 // reachHolder connects to the program that has the directory open. It returns locked if that runs no monitor.
 func (a *app) reachHolder(ctx context.Context, opts []weir.Option, locked error) (*weir.Client, error) {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return control.Dial(ctx, a.data) }
 	for try := 1; ; try++ {
-		probe, err := dial(ctx, "", "")
+		probe, err := a.dialHolder(ctx, "", "")
 		switch {
 		case err == nil:
 			_ = probe.Close() // Nothing was sent.
-			return remote.Dial(ctx, "http://localhost", append(opts, bridge.Option(func(cfg *uplink.Config) { cfg.Dial = dial }))...)
+			return remote.Dial(ctx, holderURL, append(opts, bridge.Option(func(cfg *uplink.Config) { cfg.Dial = a.dialHolder }))...)
 		case errors.Is(err, fs.ErrPermission):
 			return nil, fmt.Errorf("a program has %s open, and only its own user may reach it there; run this command as that user", a.data)
 		case try == holderTries:

@@ -51,7 +51,7 @@ func (a *app) open(ctx context.Context, how access, opts ...weir.Option) (broker
 		level.Set(slog.LevelError) // If there is no server, the error says so.
 		mq, err := a.connection.dial(ctx, log, opts...)
 		level.Set(slog.LevelWarn)
-		return broker{Client: mq}, err
+		return broker{Client: mq}, a.blameCluster(ctx, err)
 	}
 	if err := a.checkDirectory(how); err != nil {
 		return broker{}, err

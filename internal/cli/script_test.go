@@ -62,7 +62,7 @@ func runScripts(t *testing.T, dir string, m mode) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"append": appendCommand, "capture": captureCommand, "hostile": hostileCommand,
-			"serve": serveCommand, "drain": drainCommand, "hangup": hangupCommand, "crash": crashCommand, "hook": hookCommand,
+			"serve": serveCommand, "drain": drainCommand, "hangup": hangupCommand, "crash": crashCommand, "hook": hookCommand, "nodes": nodesCommand,
 		},
 	})
 }

@@ -49,7 +49,7 @@ func JudgeCluster(view *weirv1.ClusterView) Diagnosis {
 }
 
 func (c cluster) stopped() *Finding {
-	if c.GetLeader() != "" || !roster.Joined(roster.Find(c.ClusterView, c.GetSelf())) {
+	if c.GetLeader() != "" || !roster.Member(c.ClusterView) {
 		return found(NoLeader, "This node serves nobody: %s.", strings.TrimSuffix(roster.Problem(c.ClusterView), "."))
 	}
 	if c.tally.Spare() >= 0 {

@@ -25,6 +25,7 @@ func TestAClustersCauses(t *testing.T) {
 		{view("fxc"), "fault no_majority a:1", "weir cluster detach --data DIR"},
 		{view("ffx"), "fault no_leader a:1", "has yet to elect"},
 		{&weirv1.ClusterView{Problem: "waiting for \x1bb:1"}, "fault no_leader", `This node serves nobody: waiting for \x1bb:1.`},
+		{view("c"), "fault no_leader a:1", "This node serves nobody"},
 		{view("Lfc"), "notice rebuilding c:1", "has 25% of 4.0 GiB"},
 		{view("Lcs"), "fault replica_lag c:1, notice rebuilding b:1", "c:1 is 30 s behind the leader, with 1,200 of the log's entries to apply."},
 		{view("Lffa"), "notice node_awaited d:1", "weir cluster remove d:1"},

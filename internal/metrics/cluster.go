@@ -28,7 +28,7 @@ func (e emitter) cluster(v *weirv1.ClusterView) {
 	self, tally := roster.Find(v, v.GetSelf()), roster.Count(v.GetNodes())
 	e.flag(isLeader, roster.Leads(v))
 	e.flag(hasLeader, v.GetLeader() != "")
-	e.flag(isMember, roster.Joined(self))
+	e.flag(isMember, roster.Member(v))
 	e.number(term, float64(v.GetTerm()))
 	e.count(leaderChanges, int64(v.GetLeaderChanges()))
 	e.number(commitIndex, float64(v.GetCommitIndex()))

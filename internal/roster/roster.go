@@ -42,6 +42,11 @@ func Find(v *weirv1.ClusterView, address string) *weirv1.Node {
 	return nil
 }
 
+// Member reports whether the view's own node belongs to the cluster, and knows its voters.
+func Member(v *weirv1.ClusterView) bool {
+	return Joined(Find(v, v.GetSelf())) && Count(v.GetNodes()).Voters > 0
+}
+
 // Joined reports whether a node is a member, with a vote or without.
 func Joined(n *weirv1.Node) bool { return Votes(n) || n.GetRole() == weirv1.Node_ROLE_LEARNER }
 
