@@ -82,10 +82,10 @@ type Node struct {
 	roster   *roster
 	lending  lending
 
-	broker   atomic.Pointer[broker.Broker] // Of every term. Nil while the node has no log.
-	replica  atomic.Pointer[replica]       // The broker's latest.
-	resigned atomic.Bool
-	free     atomic.Int64 // Bytes of disk, as last measured.
+	broker     atomic.Pointer[broker.Broker] // Of every term. Nil while the node has no log.
+	replica    atomic.Pointer[replica]       // The broker's latest.
+	resigned   atomic.Bool
+	free, size atomic.Int64 // Bytes of disk, as last measured.
 	// nextWarning is when a stranger may next be logged, in Unix nanoseconds.
 	nextWarning atomic.Int64
 

@@ -99,7 +99,7 @@ func (n *Node) tellStanding(ctx context.Context) {
 func (n *Node) standing(f *facts) *peerpb.Standing {
 	s := &peerpb.Standing{
 		HasLog: f.members != nil, LastTerm: f.last.term, LastIndex: f.last.index, CommitIndex: f.commit, AppliedIndex: f.applied,
-		CopiedBytes: f.copied, CopyTotalBytes: f.copyTotal, DiskFreeBytes: n.freeDisk(), Resigned: n.resigned.Load(),
+		CopiedBytes: f.copied, CopyTotalBytes: f.copyTotal, DiskFreeBytes: n.freeDisk(), DiskTotalBytes: n.size.Load(), Resigned: n.resigned.Load(),
 	}
 	if f.members.ByID(f.id) != nil {
 		s.MembersVersion = f.members.GetVersion()
@@ -111,6 +111,7 @@ func (n *Node) standing(f *facts) *peerpb.Standing {
 func (n *Node) freeDisk() int64 {
 	if space, err := n.opts.FS.Space(n.opts.Dir); err == nil {
 		n.free.Store(space.Free)
+		n.size.Store(space.Total)
 	}
 	return n.free.Load()
 }

@@ -18,10 +18,12 @@ type roster struct {
 
 	mu sync.Mutex
 	facts
-	role    Role
-	changed chan struct{}
-	heard   map[uint64]hearing
-	commits timeline
+	role      Role
+	changed   chan struct{}
+	heard     map[uint64]hearing
+	commits   timeline
+	ledTerm   uint64      // The last that is known to have had a leader.
+	takeovers []time.Time // When each later one was first seen to.
 }
 
 // facts is the part of a roster that can be copied.
@@ -69,6 +71,7 @@ func (r *roster) update(change func(*facts)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.facts)
+	r.noteLeader()
 	r.self = cmp.Or(r.members.ByID(r.id).GetAddress(), r.self)
 	role := Role{Self: r.self, Leader: r.members.ByID(r.leader).GetAddress(), Changed: r.changed}
 	if r.tenure != nil && !r.forming() {
@@ -79,6 +82,29 @@ func (r *roster) update(change func(*facts)) {
 		r.changed = make(chan struct{})
 		r.role, r.role.Changed = role, r.changed
 	}
+}
+
+// noteLeader needs the lock.
+func (r *roster) noteLeader() {
+	if r.leader == 0 || r.term == r.ledTerm {
+		return
+	}
+	if r.ledTerm != 0 {
+		r.takeovers = append(r.recentTakeovers(), time.Now())
+	}
+	r.ledTerm = r.term
+}
+
+// recentTakeovers needs the lock.
+func (r *roster) recentTakeovers() []time.Time {
+	r.takeovers = slices.DeleteFunc(r.takeovers, func(at time.Time) bool { return time.Since(at) > 10*time.Minute })
+	return r.takeovers
+}
+
+func (r *roster) leaderChanges() uint32 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return uint32(len(r.recentTakeovers()))
 }
 
 // forming reports whether a new cluster still lacks the voters to serve with.

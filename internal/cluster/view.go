@@ -29,7 +29,7 @@ func (n *Node) View() *weirv1.ClusterView {
 	if f.members == nil && f.self != "" && f.copyTotal > 0 {
 		v.Nodes = append(v.Nodes, n.describe(&f, &logpb.Member{Address: f.self, Id: f.id}))
 	}
-	v.Problem = cmp.Or(f.problem, n.hindrance(&f))
+	v.Problem, v.LeaderChanges = cmp.Or(f.problem, n.hindrance(&f)), n.roster.leaderChanges()
 	return v
 }
 
@@ -53,7 +53,7 @@ func (n *Node) describe(f *facts, m *logpb.Member) *weirv1.Node {
 	}
 	if m.GetId() == f.id {
 		d.Reachable, d.SilentFor, d.AppliedIndex = true, durationpb.New(0), f.applied
-		d.CopiedBytes, d.CopyTotalBytes, d.DiskFreeBytes = f.copied, f.copyTotal, n.free.Load()
+		d.CopiedBytes, d.CopyTotalBytes, d.DiskFreeBytes, d.DiskTotalBytes = f.copied, f.copyTotal, n.free.Load(), n.size.Load()
 		return d
 	}
 	h, reachable := n.roster.from(m.GetId())
@@ -62,7 +62,7 @@ func (n *Node) describe(f *facts, m *logpb.Member) *weirv1.Node {
 	}
 	entries, lag := n.roster.lagOf(h, reachable)
 	d.Reachable, d.SilentFor, d.AppliedIndex, d.LagEntries, d.Lag = reachable, durationpb.New(time.Since(h.at)), h.GetAppliedIndex(), entries, durationpb.New(lag)
-	d.CopiedBytes, d.CopyTotalBytes, d.DiskFreeBytes = h.GetCopiedBytes(), h.GetCopyTotalBytes(), h.GetDiskFreeBytes()
+	d.CopiedBytes, d.CopyTotalBytes, d.DiskFreeBytes, d.DiskTotalBytes = h.GetCopiedBytes(), h.GetCopyTotalBytes(), h.GetDiskFreeBytes(), h.GetDiskTotalBytes()
 	return d
 }
 

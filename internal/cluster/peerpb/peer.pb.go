@@ -117,9 +117,10 @@ type Standing struct {
 	CopiedBytes    int64  `protobuf:"varint,8,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	CopyTotalBytes int64  `protobuf:"varint,9,opt,name=copy_total_bytes,json=copyTotalBytes,proto3" json:"copy_total_bytes,omitempty"`
 	// It is about to stop.
-	Resigned      bool `protobuf:"varint,10,opt,name=resigned,proto3" json:"resigned,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Resigned       bool  `protobuf:"varint,10,opt,name=resigned,proto3" json:"resigned,omitempty"`
+	DiskTotalBytes int64 `protobuf:"varint,11,opt,name=disk_total_bytes,json=diskTotalBytes,proto3" json:"disk_total_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
@@ -220,6 +221,13 @@ func (x *Standing) GetResigned() bool {
 		return x.Resigned
 	}
 	return false
+}
+
+func (x *Standing) GetDiskTotalBytes() int64 {
+	if x != nil {
+		return x.DiskTotalBytes
+	}
+	return 0
 }
 
 // Request has one call.
@@ -845,7 +853,7 @@ const file_peer_proto_rawDesc = "" +
 	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12/\n" +
 	"\bstanding\x18\x04 \x01(\v2\x13.weir.peer.StandingR\bstanding\x12\x18\n" +
-	"\aremoved\x18\x05 \x01(\x06R\aremoved\"\xe1\x02\n" +
+	"\aremoved\x18\x05 \x01(\x06R\aremoved\"\x8b\x03\n" +
 	"\bStanding\x12'\n" +
 	"\x0fmembers_version\x18\x01 \x01(\x04R\x0emembersVersion\x12\x17\n" +
 	"\ahas_log\x18\x02 \x01(\bR\x06hasLog\x12\x1b\n" +
@@ -858,7 +866,8 @@ const file_peer_proto_rawDesc = "" +
 	"\fcopied_bytes\x18\b \x01(\x03R\vcopiedBytes\x12(\n" +
 	"\x10copy_total_bytes\x18\t \x01(\x03R\x0ecopyTotalBytes\x12\x1a\n" +
 	"\bresigned\x18\n" +
-	" \x01(\bR\bresigned\"\xc5\x02\n" +
+	" \x01(\bR\bresigned\x12(\n" +
+	"\x10disk_total_bytes\x18\v \x01(\x03R\x0ediskTotalBytes\"\xc5\x02\n" +
 	"\aRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12 \n" +
 	"\x03ask\x18\x02 \x01(\v2\x0e.weir.peer.AskR\x03ask\x12#\n" +
