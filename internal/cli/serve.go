@@ -26,11 +26,16 @@ On a loopback address it needs no set-up. On any other it needs a token and TLS,
 and makes whichever it is not given: admin.token and ca.crt, in the data
 directory. Clients take copies of them as --token-file and --ca.
 
+With --cluster it is one node of three or five, which serve on when a minority
+fails. Give each the same list, and the same secret in $WEIR_CLUSTER_SECRET. They
+make the same admin.token and ca.crt from it, and any of them serves any client.
+
 Each flag is also a key of the --config file, which can declare tokens, alerts,
 topics and subscriptions too.`,
 		Example: `  weir serve
   weir serve --memory --listen 127.0.0.1:0
   weir serve --data /var/lib/weir --listen :7420 --host queue.example.com
+  weir serve --listen 10.0.0.1:7420 --cluster 10.0.0.1:7420,10.0.0.2:7420,10.0.0.3:7420
   weir serve --config weir.yaml --check`,
 	}
 	flags := config.AddFlags(cmd.Flags())

@@ -47,6 +47,9 @@ func (f *Flags) Load(ctx context.Context) (*Config, error) {
 	if err := f.override(c); err != nil {
 		return nil, err
 	}
+	if err := c.completeCluster(); err != nil {
+		return nil, err
+	}
 	if len(c.Listen) == 0 {
 		c.Listen = []string{DefaultListen}
 	}
@@ -84,6 +87,9 @@ func (f *Flags) override(c *Config) error {
 	}
 	if len(flags.Listen) > 0 {
 		c.Listen = nil
+	}
+	if len(flags.Cluster) > 0 {
+		c.Cluster = nil
 	}
 	if len(flags.AMQP) > 0 {
 		c.AMQP = nil
@@ -132,5 +138,5 @@ func (c *Config) conflict() (option string, err error) {
 	if err := amqp.CheckVirtualHosts(c.VirtualHosts); err != nil {
 		return "amqp-vhost", err
 	}
-	return "", nil
+	return c.clusterConflict()
 }

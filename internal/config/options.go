@@ -35,6 +35,10 @@ type Config struct {
 	Plaintext          bool
 	TokenFile          string
 
+	Cluster []string
+	// ClusterSecret is what Load finds in ClusterSecretFile, or else in ClusterSecretVariable.
+	ClusterSecretFile, ClusterSecret string
+
 	Data                               string
 	Memory                             bool
 	MemorySize, DiskFloor, RetainBytes int64
@@ -66,6 +70,8 @@ func (c *Config) options() []option {
 		{"data", "keep messages in this directory (default ./" + DefaultData + ")", dir.Flag(&c.Data), yamlfile.FilePath},
 		{"memory", "keep messages in memory, and lose them on exit", syntax.Switch.Flag(&c.Memory), yamlfile.Plain},
 		{"listen", "listen here; may be repeated (default " + DefaultListen + ")", appendTo(&c.Listen, address), yamlfile.List},
+		{"cluster", "be one node of these, with commas between; each needs the same $" + ClusterSecretVariable, appendNodes(&c.Cluster), yamlfile.List},
+		{"cluster-secret-file", "read the cluster's secret from this file instead", file.Flag(&c.ClusterSecretFile), yamlfile.FilePath},
 		{"amqp", "serve RabbitMQ's clients here, such as 127.0.0.1:5672; may be repeated", appendTo(&c.AMQP, address), yamlfile.List},
 		{"amqp-vhost", "a virtual host for them, besides /; may be repeated", appendTo(&c.VirtualHosts, syntax.Text[string]("NAME")), yamlfile.List},
 		{"host", "a name by which clients reach the server; may be repeated", appendTo(&c.Hosts, hostName), yamlfile.List},

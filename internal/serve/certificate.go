@@ -10,6 +10,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"log/slog"
+	"math/big"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,6 +21,7 @@ import (
 	"unicode"
 
 	"github.com/weirmq/weir/internal/config"
+	"github.com/weirmq/weir/internal/peer"
 )
 
 const (
@@ -27,13 +30,23 @@ const (
 	clockSlack = 24 * time.Hour
 )
 
+// A cluster's nodes share no clock and may be made years apart, so its certificate has fixed dates.
+var (
+	clusterAuthorityFrom  = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+	clusterAuthorityUntil = clusterAuthorityFrom.AddDate(100, 0, 0)
+)
+
 // ownCertificate makes a certificate for names, signed by the self-signed one in
 // dir, which it first makes if there is none. Clients trust that one, so their copy
 // stays good when the server's names and addresses change.
-func ownCertificate(dir string, names []string) (*tls.Certificate, error) {
+func ownCertificate(dir string, names []string, shared *peer.Key, log *slog.Logger) (*tls.Certificate, error) {
 	certFile, keyFile := filepath.Join(dir, caCertName), filepath.Join(dir, caKeyName)
+	freshDER, freshKey, err := newAuthority(shared)
+	if err != nil {
+		return nil, err
+	}
 	if !exists(certFile) {
-		if err := newAuthority(certFile, keyFile); err != nil {
+		if err := writePair(certFile, keyFile, freshDER, freshKey); err != nil {
 			return nil, fmt.Errorf("a certificate cannot be stored: %w", err)
 		}
 	}
@@ -43,6 +56,9 @@ func ownCertificate(dir string, names []string) (*tls.Certificate, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be used: %w; delete it to have a new one made, and give that to the clients", certFile, err)
+	}
+	if shared != nil && !freshKey.Equal(ca.PrivateKey) {
+		log.Warn("weir keeps a certificate that the cluster's secret did not make, so see that every node has the same files", "ca_file", absolute(certFile), "key_file", absolute(keyFile))
 	}
 	leaf := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "weir server"}, NotBefore: ca.Leaf.NotBefore, NotAfter: ca.Leaf.NotAfter,
@@ -63,22 +79,26 @@ func ownCertificate(dir string, names []string) (*tls.Certificate, error) {
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
-func newAuthority(certFile, keyFile string) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+// newAuthority returns a self-signed certificate and its key. Nodes with the same cluster's key make the same bytes.
+func newAuthority(shared *peer.Key) (certDER []byte, key *ecdsa.PrivateKey, err error) {
+	ca := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign}
+	random := rand.Reader
+	// A client may trust several servers, and tells their certificates apart by name.
+	if shared == nil {
+		ca.Subject.CommonName = "weir " + rand.Text()[:8]
+		ca.NotBefore, ca.NotAfter = time.Now().Add(-clockSlack), time.Now().AddDate(authorityYears, 0, 0)
+		key, err = ecdsa.GenerateKey(elliptic.P256(), random)
+	} else {
+		ca.Subject.CommonName, ca.SerialNumber = fmt.Sprintf("weir cluster %x", shared.Derive("authority name")[:4]), big.NewInt(1)
+		ca.NotBefore, ca.NotAfter = clusterAuthorityFrom, clusterAuthorityUntil
+		key, err = ecdsa.ParseRawPrivateKey(elliptic.P256(), shared.Derive("authority key"))
+		random = nil // So that it signs by RFC 6979.
+	}
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	ca := &x509.Certificate{
-		// A client may trust several servers, and tells their certificates apart by name.
-		Subject:   pkix.Name{CommonName: "weir " + rand.Text()[:8]},
-		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().AddDate(authorityYears, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-	}
-	certDER, err := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
-	if err != nil {
-		return err
-	}
-	return writePair(certFile, keyFile, certDER, key)
+	certDER, err = x509.CreateCertificate(random, ca, ca, key.Public(), key)
+	return certDER, key, err
 }
 
 func writePair(certFile, keyFile string, certDER []byte, key crypto.PrivateKey) error {
@@ -99,12 +119,12 @@ func ownNames(cfg *config.Config, sockets []net.Listener) []string {
 	if host, err := os.Hostname(); err == nil {
 		names = append(names, host)
 	}
-	addrs := slices.Clone(cfg.Listen)
+	addrs := slices.Concat(cfg.Listen, cfg.Cluster) // A node does not yet know which of those is its own.
 	for _, socket := range sockets {
 		addrs = append(addrs, socket.Addr().String())
 	}
 	for _, addr := range addrs {
-		host, _, _ := net.SplitHostPort(addr) // It has been listened on.
+		host, _, _ := net.SplitHostPort(addr) // It has been checked.
 		names = append(names, host)
 	}
 	interfaces, _ := net.InterfaceAddrs() // Without them, the other names still serve.

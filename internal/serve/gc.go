@@ -14,6 +14,8 @@ const (
 	gcPercent = 400
 	// baseMemoryBytes is for the broker, its connections and garbage.
 	baseMemoryBytes = 256 << 20
+	// nodeMemoryBytes is for what a node of a cluster has on its way to the others.
+	nodeMemoryBytes = 256 << 20
 	// defaultStoreBytes is what embedded.OpenMemory holds at most.
 	defaultStoreBytes = 1 << 30
 )
@@ -31,6 +33,9 @@ func tuneGC(c *config.Config) {
 func softLimit(c *config.Config) int64 {
 	const most = 1 << 60 // Keeps the sum from overflowing.
 	limit := baseMemoryBytes + min(cmp.Or(c.Limits.MemoryBytes, budget.DefaultBytes), most)
+	if len(c.Cluster) > 0 {
+		limit += nodeMemoryBytes
+	}
 	if c.Memory {
 		limit += min(cmp.Or(c.MemorySize, defaultStoreBytes), most)
 	}

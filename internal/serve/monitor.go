@@ -13,11 +13,11 @@ import (
 // startMonitor returns the handler of the whole port. Closing the broker stops the monitor.
 func (p *process) startMonitor(api server.Config) (http.Handler, error) {
 	if p.cfg.NoMonitor {
-		return p.api, nil
+		return p.backend, nil
 	}
 	cfg := p.cfg.Monitor
 	cfg.Tokens, cfg.Hosts, cfg.Plaintext = api.Tokens, api.Hosts, api.Plaintext
-	m, err := monitor.New(p.mq, cfg)
+	m, err := monitor.New(p.backend.Client(), cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (p *process) startMonitor(api server.Config) (http.Handler, error) {
 		if isMonitors(r.URL.Path) {
 			m.ServeHTTP(w, r)
 		} else {
-			p.api.ServeHTTP(w, r)
+			p.backend.ServeHTTP(w, r)
 		}
 	}), nil
 }

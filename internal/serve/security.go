@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/internal/config"
 	"github.com/weirmq/weir/internal/guard"
+	"github.com/weirmq/weir/internal/peer"
 	"github.com/weirmq/weir/server"
 )
 
@@ -24,8 +25,9 @@ type security struct {
 }
 
 // secure takes the tokens and the certificate that cfg gives. If other machines can
-// reach a socket, it makes whichever is missing.
-func secure(cfg *config.Config, sockets []net.Listener, log *slog.Logger) (sec security, err error) {
+// reach a socket, it makes whichever is missing: at random, or from key, which is
+// nil unless the server is a node of a cluster.
+func secure(cfg *config.Config, sockets []net.Listener, key *peer.Key, log *slog.Logger) (sec security, err error) {
 	exposed := slices.ContainsFunc(sockets, func(l net.Listener) bool { return !guard.IsLocal(l.Addr()) })
 	ownToken := exposed && len(cfg.Tokens) == 0 && cfg.TokenFile == ""
 	ownTLS := exposed && cfg.TLSCert == "" && !cfg.Plaintext
@@ -41,7 +43,7 @@ func secure(cfg *config.Config, sockets []net.Listener, log *slog.Logger) (sec s
 		tokenFile = filepath.Join(dir, tokenName)
 	}
 	if tokenFile != "" {
-		token, err := adminToken(tokenFile)
+		token, err := adminToken(tokenFile, key, log)
 		if err != nil {
 			return sec, err
 		}
@@ -57,7 +59,7 @@ func secure(cfg *config.Config, sockets []net.Listener, log *slog.Logger) (sec s
 		sec.tls = &tls.Config{Certificates: []tls.Certificate{cert}}
 	case ownTLS:
 		names := ownNames(cfg, sockets)
-		cert, err := ownCertificate(dir, names)
+		cert, err := ownCertificate(dir, names, key, log)
 		if err != nil {
 			return sec, err
 		}

@@ -1,5 +1,5 @@
-// Package serve is the life of a server process: it listens, opens the broker,
-// serves it, and drains.
+// Package serve is the life of a server process: it listens, opens the broker or
+// its node of a cluster, serves it, and drains.
 package serve
 
 import (
@@ -13,9 +13,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/weirmq/weir"
-	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/config"
+	"github.com/weirmq/weir/internal/peer"
 	"github.com/weirmq/weir/server"
 )
 
@@ -50,15 +49,24 @@ type process struct {
 	log *slog.Logger
 
 	gate      *gate
+	network   *peer.Network // Nil unless it is a node of a cluster.
 	listeners []*server.Listener
-	mq        *weir.Client
-	api       *server.Server
+	backend   backend
 }
 
 // run takes the sockets of cfg.Listen, and then those of cfg.AMQP.
-func run(ctx context.Context, cfg *config.Config, sockets []net.Listener, log *slog.Logger, ready func(Access)) error {
+func run(ctx context.Context, cfg *config.Config, sockets []net.Listener, log *slog.Logger, ready func(Access)) (err error) {
 	defer closeAll(sockets)
-	sec, err := secure(cfg, sockets, log)
+	p := &process{cfg: cfg, log: log, gate: newGate()}
+	var key *peer.Key
+	if len(cfg.Cluster) > 0 {
+		if key, err = peer.NewKey(cfg.ClusterSecret); err != nil {
+			return err
+		}
+		p.network = peer.New(peer.Config{Key: key, Logger: log})
+		defer p.network.Close()
+	}
+	sec, err := secure(cfg, sockets, key, log)
 	if sec.scratch != "" {
 		defer func() { _ = os.RemoveAll(sec.scratch) }() // What is in it opens nothing any more.
 	}
@@ -67,14 +75,14 @@ func run(ctx context.Context, cfg *config.Config, sockets []net.Listener, log *s
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p := &process{cfg: cfg, log: log, gate: newGate()}
 	if err = p.start(ctx, sockets, sec); err == nil {
-		log.Info("weir is ready", "url", sec.access.URL)
-		ready(sec.access)
 		for _, l := range p.listeners {
 			go func() { <-l.Done(); stop() }() // Its Shutdown says why.
 		}
-		err = watch(ctx, p.api.Ready, log)
+		err = p.backend.watch(ctx, func() {
+			log.Info("weir is ready", "url", sec.access.URL)
+			ready(sec.access)
+		})
 	} else if ctx.Err() != nil {
 		err = nil
 	}
@@ -89,6 +97,9 @@ func (p *process) start(ctx context.Context, sockets []net.Listener, sec securit
 	cfg.VirtualHosts = p.cfg.VirtualHosts
 	own := len(sockets) - len(p.cfg.AMQP)
 	for _, socket := range sockets[:own] {
+		if p.network != nil {
+			socket = p.network.Share(socket)
+		}
 		l, err := server.Serve(socket, sec.tls, p.gate, cfg)
 		if err != nil {
 			return err
@@ -96,74 +107,27 @@ func (p *process) start(ctx context.Context, sockets []net.Listener, sec securit
 		p.listeners = append(p.listeners, l)
 		p.log.Info("weir is listening", "address", l.Addr().String(), "tls", sec.tls != nil, "tokens", len(sec.tokens))
 	}
-	if p.mq, err = p.open(ctx); err != nil {
-		return err
-	}
-	if err := p.cfg.Apply(ctx, p.mq); err != nil {
-		return err
-	}
-	if p.api, err = server.New(p.mq, cfg); err != nil {
+	if p.backend, err = p.open(ctx, cfg); err != nil {
 		return err
 	}
 	h, err := p.startMonitor(cfg)
 	if err != nil {
 		return err
 	}
-	for _, socket := range sockets[own:] {
-		if err := p.api.ServeAMQP(ctx, socket, sec.tls); err != nil {
-			return err
-		}
-		p.log.Info("weir is listening for AMQP", "address", socket.Addr().String(), "tls", sec.tls != nil)
+	if err := p.backend.start(ctx, sockets[own:], sec.tls); err != nil {
+		return err
 	}
 	p.gate.open(h)
 	return nil
-}
-
-// open returns as soon as ctx ends. A recovery cannot be cancelled, but it is safe
-// for the process to exit in the middle of one.
-func (p *process) open(ctx context.Context) (*weir.Client, error) {
-	c := p.cfg
-	opts := []weir.Option{
-		weir.Logger(p.log), embedded.DiskFloor(c.DiskFloor), embedded.RetainBytes(c.RetainBytes),
-		embedded.LockWait(c.LockWait), embedded.MemorySize(c.MemorySize),
-	}
-	if c.Memory {
-		p.log.Warn("weir keeps messages in memory, and loses them when it stops")
-		return embedded.OpenMemory(opts...)
-	}
-	p.log.Info("weir is opening its directory", "dir", absolute(c.Data))
-	var mq *weir.Client
-	var err error
-	opened := make(chan struct{})
-	go func() {
-		mq, err = embedded.Open(c.Data, opts...)
-		select {
-		case opened <- struct{}{}:
-		case <-ctx.Done():
-			if err == nil {
-				_ = mq.Close() // Nothing was written.
-			}
-		}
-	}()
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-opened:
-	}
-	if errors.Is(err, weir.ErrLocked) {
-		return nil, fmt.Errorf("the directory %s is locked by another program, perhaps another weir serve; "+
-			"stop that, wait for it with --lock-wait 1m, or give this server its own with --data DIR", absolute(c.Data))
-	}
-	return mq, err
 }
 
 // stop drains. Clients that outlast the drain are cut off, which loses nothing that was confirmed.
 func (p *process) stop() (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), p.cfg.Drain)
 	defer cancel()
-	if p.api != nil {
+	if p.backend != nil {
 		p.log.Info("weir is draining", "limit", p.cfg.Drain.String())
-		_ = p.api.Shutdown(ctx) // It fails only by running out of time.
+		_ = p.backend.Shutdown(ctx) // It fails only by running out of time.
 	}
 	for _, l := range p.listeners {
 		if stopErr := l.Shutdown(ctx); !errors.Is(stopErr, context.DeadlineExceeded) {
@@ -173,11 +137,11 @@ func (p *process) stop() (err error) {
 	if ctx.Err() != nil {
 		p.log.Warn("weir has cut off the clients that outlasted the drain")
 	}
-	if p.mq == nil {
+	if p.backend == nil {
 		return err
 	}
 	closed := make(chan error, 1)
-	go func() { closed <- p.mq.Close() }()
+	go func() { closed <- p.backend.Close() }()
 	select {
 	case closeErr := <-closed:
 		return cmp.Or(err, closeErr)

@@ -138,7 +138,7 @@ func TestPlaintextInMemoryStillNeedsATokenAndLeavesNoFile(t *testing.T) {
 func TestGivenCertificateIsServedOnLoopback(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	cert := must(ownCertificate(dir, []string{"127.0.0.1"}))
+	cert := must(ownCertificate(dir, []string{"127.0.0.1"}, nil, quiet))
 	cfg := config.Config{Memory: true, TLSCert: filepath.Join(dir, "cert"), TLSKey: filepath.Join(dir, "key")}
 	if err := writePair(cfg.TLSCert, cfg.TLSKey, cert.Certificate[0], cert.PrivateKey); err != nil {
 		t.Fatal(err)
