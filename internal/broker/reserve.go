@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/disk"
 )
 
@@ -17,7 +18,7 @@ type reserve struct {
 }
 
 func newReserve(opts *Options, volume int64) *reserve {
-	r := &reserve{fs: opts.FS, path: filepath.Join(opts.Dir, "reserve"), bytes: min(volume/32, 32<<20)}
+	r := &reserve{fs: opts.FS, path: filepath.Join(opts.Dir, datadir.ReserveName), bytes: min(volume/32, 32<<20)}
 	info, err := r.fs.Stat(r.path)
 	if r.held = err == nil && info.Size >= r.bytes; err == nil && !r.held {
 		r.release() // A power cut left it short.

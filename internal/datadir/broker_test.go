@@ -105,7 +105,7 @@ func TestWhenTheSettingsCannotBeSaved(t *testing.T) {
 }
 
 func TestSettingsAloneDoNotOpenAsAnEmptyBroker(t *testing.T) {
-	mem := loadGolden(t)
+	mem := sample.Load(t, golden)
 	must(t, errors.Join(datadir.RemoveAll(mem, sample.Dir+"/log"), datadir.RemoveAll(mem, sample.Dir+"/index")))
 	if _, err := sample.Open(mem); !errors.Is(err, api.ErrCorrupt) {
 		t.Errorf("got %v", err)

@@ -20,6 +20,7 @@ const (
 	LogName      = "log"
 	IndexName    = "index"
 	SettingsName = "settings"
+	ReserveName  = "reserve"
 	// NodeName is there only in the directory of a member of a cluster.
 	NodeName = "node"
 	// IncomingSuffix follows the names of a log, an index and settings that are being copied from another node.

@@ -3,10 +3,8 @@ package datadir_test
 import (
 	"errors"
 	"flag"
-	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -39,7 +37,7 @@ func TestFormatVersion1(t *testing.T) {
 			t.Errorf("no message is %s", state)
 		}
 	}
-	mem := loadGolden(t)
+	mem := sample.Load(t, golden)
 	options := salvage.Options{FS: mem, Dir: sample.Dir, Now: sample.Later}
 	if r, err := salvage.Check(t.Context(), options, disk.NewMem(1<<30), "scratch"); err != nil || len(r.Faults) > 0 {
 		t.Fatalf("a check gave %+v, %v", r, err)
@@ -64,18 +62,6 @@ func contents(t *testing.T, mem *disk.Mem) string {
 	return d.String()
 }
 
-func loadGolden(t *testing.T) *disk.Mem {
-	mem, files := disk.NewMem(64<<20), os.DirFS(golden)
-	must(t, fs.WalkDir(files, sample.Dir, func(name string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() {
-			return errors.Join(err, mem.Mkdir(name))
-		}
-		b, err := fs.ReadFile(files, name)
-		return errors.Join(err, disk.WriteFile(mem, name, b))
-	}))
-	return mem
-}
-
 func writeGolden(t *testing.T) {
 	var mem *disk.Mem
 	synctest.Test(t, func(t *testing.T) {
@@ -88,17 +74,6 @@ func writeGolden(t *testing.T) {
 		must(t, s.Close())
 	})
 	must(t, os.RemoveAll(golden))
-	names := []string{path.Join(sample.Dir, datadir.SettingsName)}
-	for _, dir := range []string{path.Join(sample.Dir, datadir.LogName), path.Join(sample.Dir, datadir.IndexName)} {
-		list, err := mem.List(dir)
-		must(t, errors.Join(err, os.MkdirAll(filepath.Join(golden, dir), 0o750)))
-		for _, name := range list {
-			names = append(names, path.Join(dir, name))
-		}
-	}
-	for _, name := range names {
-		b, err := disk.ReadFile(mem, name)
-		must(t, errors.Join(err, os.WriteFile(filepath.Join(golden, name), b, 0o600)))
-	}
+	sample.Save(t, mem, golden)
 	must(t, os.WriteFile(goldenDump, []byte(contents(t, mem)), 0o600))
 }

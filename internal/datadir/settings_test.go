@@ -56,7 +56,7 @@ func TestAnyDamageToTheSettingsIsFound(t *testing.T) {
 
 func FuzzSettings(f *testing.F) {
 	whole := roundTrip(f, someSettings)
-	f.Add(whole[len(settingsMagic):len(whole)-crc32.Size])
+	f.Add(whole[len(settingsMagic) : len(whole)-crc32.Size])
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if s, ok := decodeSettings(b); ok {
 			roundTrip(t, s)
