@@ -13,6 +13,7 @@ var errNoHeir = fmt.Errorf("%w: no other node that votes can be reached and has 
 // Resign is for before a stop. The node stands for election no more and, if it leads and another can, hands over.
 func (n *Node) Resign(ctx context.Context) error {
 	n.resigned.Store(true)
+	n.sendStanding() // Or a leader that stops next may choose this node to take over.
 	if err := n.handOver(ctx, ""); !errors.Is(err, errNotLeader) && !errors.Is(err, errNoHeir) {
 		return err
 	}

@@ -83,15 +83,19 @@ func (n *Node) warnOfStranger(address string) {
 func (n *Node) tellStanding(ctx context.Context) {
 	for n.sleep(ctx, standingTicks) {
 		n.roster.noteCommit()
-		f := n.roster.read()
-		if f.cluster == 0 || f.id == 0 {
-			continue
-		}
-		s := n.standing(&f)
-		for _, address := range f.addresses() {
-			if address != f.self {
-				n.send(address, &peerpb.Packet{Standing: s}, nil)
-			}
+		n.sendStanding()
+	}
+}
+
+func (n *Node) sendStanding() {
+	f := n.roster.read()
+	if f.cluster == 0 || f.id == 0 {
+		return
+	}
+	s := n.standing(&f)
+	for _, address := range f.addresses() {
+		if address != f.self {
+			n.send(address, &peerpb.Packet{Standing: s}, nil)
 		}
 	}
 }
