@@ -170,3 +170,10 @@ func TestEmptyNameIsRefusedAndNotRedirected(t *testing.T) {
 		r.wantAnswer(r.post("", 1), "400", "the topic name is empty")
 	})
 }
+
+func TestASingleServerSaysThatItIsInNoCluster(t *testing.T) {
+	run(t, server.Config{}, func(r *rig) {
+		got := r.do(1, "POST", "/weir.v1.Cluster/ClusterStatus", strings.NewReader("{}"), "Content-Type", "application/json")
+		r.wantAnswer(got, "400", "not part of a cluster")
+	})
+}

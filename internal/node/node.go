@@ -73,7 +73,8 @@ func Open(cfg Config) (_ *Node, err error) {
 	if n.door, err = newDoor(cfg.Server); err != nil {
 		return nil, err
 	}
-	if n.uplink, err = uplink.New(uplink.Config{URL: "http://leader", Logger: n.log, Dial: n.dialLeader}); err != nil {
+	// What an uplink logs is the coming and going of leaders, which the member logs better.
+	if n.uplink, err = uplink.New(uplink.Config{URL: "http://leader", Logger: slog.New(slog.DiscardHandler), Dial: n.dialLeader}); err != nil {
 		return nil, err
 	}
 	if n.member, err = cluster.Open(cfg.Cluster); err != nil {

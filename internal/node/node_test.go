@@ -90,6 +90,7 @@ func TestAFollowerServesEveryProtocol(t *testing.T) {
 			ask(client, follower.URL()+messages, text("small")).want(t, "a small body", 200, `"id"`)
 			ask(client, follower.URL()+messages, bytes.NewReader(large), "Expect", "100-continue").want(t, "a large body", 200, `"id"`)
 			ask(client, follower.URL()+messages, io.MultiReader(text("of no length"))).want(t, "a body of no length", 200, `"id"`)
+			ask(client, follower.URL()+"/v1/topics/orders/nothing", bytes.NewReader(bytes.Repeat(large, 8))).want(t, "a refusal that does not wait for the body", 404, "not_found")
 			for _, path := range []string{"/v1/topics/a%2Fb/stats", "/v1/stats?a;b=%zz", "/v1//nothing"} {
 				direct := ask(client, leader.URL()+path, nil)
 				ask(client, follower.URL()+path, nil).want(t, path, direct.status, direct.body)
@@ -285,6 +286,29 @@ func TestARollingRestartShowsClientsNoError(t *testing.T) {
 		if got := must(c.Settle().Client().Stats(t.Context(), "orders", "billing")).Ready; got != published.Load() || prepared.Load() < 4 {
 			t.Errorf("%d of %d are stored, and %d terms were prepared", got, published.Load(), prepared.Load())
 		}
+	})
+}
+
+func TestNodesThatStopInTurnDoNotWaitForEachOther(t *testing.T) {
+	onCluster(t, func(t *testing.T, c *nodetest.Cluster) {
+		leader := c.Start()
+		for _, m := range append(c.Others(leader), leader) {
+			if err := m.Member().Resign(t.Context()); err != nil {
+				t.Error(err)
+			}
+			synctest.Wait()
+		}
+	})
+}
+
+func TestARemovedNodeServesNobody(t *testing.T) {
+	onCluster(t, func(t *testing.T, c *nodetest.Cluster) {
+		leader := c.Start()
+		removed, client := c.Others(leader)[0], c.HTTP(1)
+		must(removed.Member().ChangeCluster(t.Context(), &weirv1.ChangeClusterRequest{Change: &weirv1.ChangeClusterRequest_Remove{Remove: removed.Address}}))
+		time.Sleep(time.Second)
+		ask(client, removed.URL()+messages, text("x")).want(t, "a publish", 503, "weir cluster add")
+		ask(client, removed.URL()+"/readyz", nil).want(t, "readyz", 503, "not ready")
 	})
 }
 

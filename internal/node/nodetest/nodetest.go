@@ -36,7 +36,7 @@ const (
 
 var key = sync.OnceValues(func() (*peer.Key, error) { return peer.NewKey("the secret of a test's cluster") })
 
-// A Cluster's methods are for the test's own goroutine, apart from Dial.
+// A Cluster is used from the test's own goroutine, apart from Dial.
 type Cluster struct {
 	t       testing.TB
 	Members []*Member
