@@ -30,7 +30,7 @@ type Access struct {
 // Run serves until ctx ends, and then drains and returns nil. It calls ready once
 // clients are served.
 func Run(ctx context.Context, cfg *config.Config, log *slog.Logger, ready func(Access)) error {
-	tuneGC(cfg)
+	defer tuneGC(cfg)()
 	sockets, err := bind("--listen", cfg.Listen) // First, so that a taken port leaves no file behind.
 	if err != nil {
 		return err
