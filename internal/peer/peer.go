@@ -38,6 +38,8 @@ type Config struct {
 	// Dial is nil for the usual network.
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	Logger *slog.Logger // Nil means silence.
+	// Beat is how often a connection shows that it is there. Zero means 500 ms. Every node needs the same.
+	Beat time.Duration
 }
 
 // A Receiver takes what other nodes send.
@@ -72,6 +74,7 @@ type Network struct {
 // New returns a Network that can send. To receive, it needs Share and Serve.
 func New(cfg Config) *Network {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.Beat = cmp.Or(cfg.Beat, defaultBeat)
 	if cfg.Dial == nil {
 		cfg.Dial = dialer.DialContext
 	}

@@ -20,6 +20,8 @@ import (
 	"github.com/weirmq/weir/internal/faultnet"
 )
 
+const silence = silentBeats * defaultBeat
+
 const secret = "the secret of the tests"
 
 var (
@@ -208,7 +210,7 @@ func TestASilentConnectionIsReplaced(t *testing.T) {
 		}
 		mute.Store(true)
 		for began := time.Now(); len(b.inbox) == 0; time.Sleep(50 * time.Millisecond) {
-			if a.Send("b:1", []byte("x")); time.Since(began) > silence+beat {
+			if a.Send("b:1", []byte("x")); time.Since(began) > silence+defaultBeat {
 				t.Fatal("the silence was not noticed")
 			}
 		}

@@ -17,19 +17,19 @@ const maxKeptBytes = 8 << 20
 func (n *Network) servePackets(r Receiver) {
 	for {
 		c, err := n.lanes[packets].Accept()
-		if err != nil || !n.spawn(func() { receive(c.(*conn), r) }) {
+		if err != nil || !n.spawn(func() { receive(c.(*conn), r, n.cfg.Beat) }) {
 			return
 		}
 	}
 }
 
-func receive(c *conn, r Receiver) {
+func receive(c *conn, r Receiver, beat time.Duration) {
 	heard := &heardReader{Reader: c.socket.Conn}
 	c.socket.in = bufio.NewReaderSize(heard, socketBufferBytes)
 	ctx, cancel := context.WithCancel(context.Background())
 	var beating sync.WaitGroup
 	beating.Go(func() {
-		sendBeats(ctx, c, heard)
+		sendBeats(ctx, c, heard, beat)
 		_ = c.Close()
 	})
 	readPackets(c, r)
@@ -63,8 +63,8 @@ func readPackets(in io.Reader, r Receiver) {
 }
 
 // sendBeats returns once the sender has gone silent. That is cheaper than a deadline for each read.
-func sendBeats(ctx context.Context, c *conn, heard *heardReader) {
-	ticker := time.NewTicker(beat)
+func sendBeats(ctx context.Context, c *conn, heard *heardReader, beat time.Duration) {
+	ticker, silence := time.NewTicker(beat), silentBeats*beat
 	defer ticker.Stop()
 	for quiet := time.Duration(0); quiet < silence; {
 		select {

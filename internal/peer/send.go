@@ -20,9 +20,9 @@ const (
 	// MaxPacketBytes is the most that Send carries.
 	MaxPacketBytes = 320 << 20
 
-	beat = 500 * time.Millisecond
-	// silence is how long either end waits to hear from the other.
-	silence = 3 * time.Second
+	defaultBeat = 500 * time.Millisecond
+	// silentBeats is how long either end waits to hear from the other.
+	silentBeats = 6
 
 	// maxQueuedBytes may be overshot by one packet.
 	maxQueuedBytes = 64 << 20
@@ -35,10 +35,7 @@ const (
 	recordBytes, socketBufferBytes = 16 << 10, 256 << 10
 )
 
-var (
-	errIdle   = errors.New("there is nothing to send")
-	errSilent = fmt.Errorf("it has been silent for %v", silence)
-)
+var errIdle = errors.New("there is nothing to send")
 
 // A link is the packets on their way to one address.
 type link struct {
@@ -134,17 +131,17 @@ func (n *Network) stream(l *link, c *conn) error {
 		_ = c.Close()
 	}
 	var listening sync.WaitGroup
-	listening.Go(func() { end(hearBeats(c)) })
+	listening.Go(func() { end(hearBeats(c, silentBeats*n.cfg.Beat)) })
 	end(n.write(ctx, l, c))
 	listening.Wait()
 	return context.Cause(ctx)
 }
 
-func hearBeats(c *conn) error {
+func hearBeats(c *conn, silence time.Duration) error {
 	for beats := make([]byte, 16); ; {
 		_ = c.SetReadDeadline(time.Now().Add(silence)) // If it fails, so does Read.
 		if _, err := c.Read(beats); errors.Is(err, os.ErrDeadlineExceeded) {
-			return errSilent
+			return fmt.Errorf("it has been silent for %v", silence)
 		} else if err != nil {
 			return fmt.Errorf("its connection has ended: %w", err)
 		}
@@ -154,14 +151,14 @@ func hearBeats(c *conn) error {
 // write sends all that has gathered since it last did.
 func (n *Network) write(ctx context.Context, l *link, c *conn) error {
 	out := bufio.NewWriterSize(c, recordBytes) // So that small packets share a record. Most of a large one passes it by.
-	ticker := time.NewTicker(beat)
+	ticker := time.NewTicker(n.cfg.Beat)
 	defer ticker.Stop()
 	var batch [][]byte
 	for idle, beating := time.Duration(0), false; idle < linkLife; {
 		if batch = n.take(l, batch); len(batch) > 0 {
 			idle = 0
 		} else if beating {
-			batch, idle = append(batch, nil), idle+beat
+			batch, idle = append(batch, nil), idle+n.cfg.Beat
 		}
 		for _, packet := range batch { // A failure stays in out, and shows at Flush.
 			_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(len(packet))))

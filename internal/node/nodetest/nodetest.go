@@ -92,14 +92,16 @@ func (c *Cluster) Start() *Member {
 // Settle returns the leader, once all the members that run and are not cut off follow it and vote.
 func (c *Cluster) Settle() (leader *Member) {
 	c.t.Helper()
-	for began := time.Now(); time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
+	tick := c.Members[0].Config.Cluster.Tick
+	wait := max(patience, 1000*tick)
+	for began := time.Now(); time.Since(began) < wait; time.Sleep(max(10*time.Millisecond, tick/100)) {
 		present := slices.DeleteFunc(slices.Clone(c.Members), func(m *Member) bool { return m.Node == nil || m.cutOff() != nil })
 		i := slices.IndexFunc(present, func(m *Member) bool { return m.Member().Role().Broker != nil })
 		if i >= 0 && !slices.ContainsFunc(present, func(m *Member) bool { return !m.follows(present[i]) }) {
 			return present[i]
 		}
 	}
-	c.t.Fatalf("the cluster has not settled in %v", patience)
+	c.t.Fatalf("the cluster has not settled in %v", wait)
 	return nil
 }
 
@@ -168,7 +170,7 @@ func (m *Member) Start() {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m.Config.Network = peer.New(peer.Config{Key: k, Dial: m.dial, Logger: m.Config.Server.Logger})
+	m.Config.Network = peer.New(peer.Config{Key: k, Dial: m.dial, Logger: m.Config.Server.Logger, Beat: 10 * m.Config.Cluster.Tick})
 	clients := m.Config.Network.Share(m.port.Listen())
 	if m.Node, err = node.Open(m.Config); err == nil {
 		m.listener, err = server.Serve(clients, nil, m.Node, m.Config.Server)
