@@ -23,6 +23,8 @@ type Txn struct {
 	Strict bool
 	// Lazy says that nobody waits for the result, so it may ride with the next sync.
 	Lazy bool
+	// Proves makes a cluster's leader commit it even if it is empty, which shows that no other has taken over.
+	Proves bool
 
 	// Stamp, if set, makes a Txn that publishes safe to submit again.
 	Stamp Stamp

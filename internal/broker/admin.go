@@ -30,14 +30,13 @@ func control[T any](ctx context.Context, b *Broker, c *logpb.Control, settled fu
 	}
 	c = proto.CloneOf(c) // The caller may leave before the engine has read it.
 	value, err := ask(ctx, b, func(e *engine, reply func(T, error)) {
-		fail := func(err error) { reply(*new(T), err) }
 		e.propose(c, func(out *queue.Outcome) {
 			if out.Err != nil {
-				fail(out.Err)
+				reply(*new(T), out.Err)
 				return
 			}
 			result := settled(e, out)
-			e.await(ctx, fail, func() bool {
+			e.await(ctx, func(err error) { reply(*new(T), cutShort(err)) }, func() bool {
 				value, done := result()
 				if done {
 					reply(value, nil)
@@ -50,6 +49,14 @@ func control[T any](ctx context.Context, b *Broker, c *logpb.Control, settled fu
 		err = fmt.Errorf("%w: the change may still be made: %w", api.ErrOutcomeUnknown, err)
 	}
 	return value, err
+}
+
+// cutShort keeps the end of a term, or of the broker, from passing for the refusal of a change that has begun.
+func cutShort(err error) error {
+	if !errors.Is(err, api.ErrClosed) || errors.Is(err, api.ErrOutcomeUnknown) {
+		return err
+	}
+	return fmt.Errorf("%w: the change was begun: %w", api.ErrOutcomeUnknown, err)
 }
 
 // commit is control for a command that has no more to it.

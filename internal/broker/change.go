@@ -67,7 +67,7 @@ func (a admin) ChangeMessages(ctx context.Context, req *weirv1.ChangeMessagesReq
 		for sc.at, sc.stop = part[0], part[1]; !sc.done(); {
 			if err := c.step(ctx); err != nil {
 				if c.count > 0 && !c.dryRun {
-					err = fmt.Errorf("after changing %d messages: %w", c.count, err)
+					err = fmt.Errorf("after changing %d messages: %w", c.count, cutShort(err))
 				}
 				return nil, err
 			}

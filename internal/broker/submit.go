@@ -174,7 +174,7 @@ func (e *engine) write(s *submission, publishes []api.Publish) {
 		return
 	}
 	acks, settles := e.pinSettles(s)
-	if len(publishes)+len(acks)+len(settles) == 0 {
+	if len(publishes)+len(acks)+len(settles) == 0 && (!s.txn.Proves || e.replica == nil) {
 		s.answer(s.result)
 		return
 	}

@@ -122,9 +122,11 @@ func (s *session) read() error {
 	}
 }
 
+// greet makes sure that the broker is no older leader than any that the client has had.
+// That one would not know what had been stored since, and would deny it.
 func (s *session) greet(hello *weirv1.Hello) error {
 	answer := make(chan error, 1)
-	s.broker.Submit(s.ctx, &api.Txn{}, func(r api.Result) { answer <- r.Err })
+	s.broker.Submit(s.ctx, &api.Txn{Proves: true}, func(r api.Result) { answer <- r.Err })
 	if err := <-answer; errors.Is(err, api.ErrClosed) {
 		return absence(err)
 	}
