@@ -323,7 +323,7 @@ func TestAQueueOfOnlyPoisonEndsInDeadLetters(t *testing.T) {
 		sleep(20 * time.Minute)
 		q.wantStats(weir.Stats{Dead: 30})
 		q.wantBreaker(false)
-	}, simulatedDisk)
+	}, simulatedDisk, slowTicks)
 }
 
 func TestProbesReachEachConsumer(t *testing.T) {

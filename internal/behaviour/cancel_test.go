@@ -141,7 +141,7 @@ func TestKeysAreFoundAgainAndAgainInALongBacklog(t *testing.T) {
 		for _, k := range []string{"m2", "m3383", "m3384", "m8192", "m12998"} {
 			q.wantCount(3)(q.CancelKey(q.ctx, q.topic, k))
 		}
-	})
+	}, slowTicks)
 }
 
 func TestCancelAllEmptiesATopic(t *testing.T) {

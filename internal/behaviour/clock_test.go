@@ -58,7 +58,7 @@ func TestAClockSetBackWhileDownStallsNoRetry(t *testing.T) {
 		q.downFor(-year)
 		q.ack(q.takeWithin("A1", time.Minute+slack))
 		q.wantDrain("A2")
-	})
+	}, telling)
 }
 
 func TestAClockSetForwardEndsNoLease(t *testing.T) {

@@ -143,10 +143,15 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 		q.sibling("points").take("m0")
 		want(q, "whether goroutines can be seen", len(goroutinesInBubble()) > 0, true)
 		q.must(q.Close())
+		if c, ok := q.site.(*clusterSite); ok {
+			for _, m := range c.Members {
+				m.Stop()
+			}
+		}
 		if left := goroutinesInBubble(); len(left) > 0 {
 			q.t.Fatalf("goroutines are left:\n%s", strings.Join(left, "\n\n"))
 		}
-	})
+	}, telling)
 }
 
 func TestASecondOpenGetsErrLockedUntilTheFirstIsClosed(t *testing.T) {

@@ -116,7 +116,7 @@ func TestAHandlerTimesOutAfter15Minutes(t *testing.T) {
 		sleep(3 * time.Second)
 		q.wantAttempt(c.last("a").Delivery, 2)
 		q.wantText(c.last("a").LastError, "timeout")
-	})
+	}, slowTicks)
 }
 
 func TestTheTimeoutRunsFromTheHandlersStart(t *testing.T) {

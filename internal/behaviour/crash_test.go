@@ -23,7 +23,7 @@ func TestAKilledConsumersMessagesAreBackAtOnceWithNoAttemptUsed(t *testing.T) {
 		q.wantAttempt(q.take("a"), 1)
 		q.wantAttempt(q.take("b"), 1)
 		q.wantAttempt(q.takeWithin("A1", keyedWait+slack), 1)
-	})
+	}, telling)
 }
 
 func TestASilentConsumerLosesItsMessagesWithinALease(t *testing.T) {
@@ -75,7 +75,7 @@ func TestACleanOpenBetweenCrashesDoesNotHideTheKiller(t *testing.T) {
 			q.t.Fatalf("it took %d crashes", crashes)
 		}
 		q.wantStats(weir.Stats{Dead: 1})
-	})
+	}, telling)
 }
 
 func TestAMessageThatKeepsKillingItsProcessDiesAndItsNeighboursDoNot(t *testing.T) {

@@ -73,7 +73,7 @@ func TestDeadLettersStayUntilRemovedButExpiredOnesForThreeDays(t *testing.T) {
 		q.wantDead(weir.ReasonExpired)
 		q.stepClock(9 * year)
 		q.wantDead(weir.ReasonRejected, "rejected")
-	}, simulatedDisk)
+	}, simulatedDisk, slowTicks)
 }
 
 func TestDeadRetainRemovesDeadLettersByTheirAge(t *testing.T) {

@@ -27,7 +27,7 @@ func TestADelayIsAccurateToTheMillisecondAndNeverEarly(t *testing.T) {
 				q.wantBetween(name, c.last(name).started.Sub(start), d, d+time.Millisecond)
 			}
 		}
-	})
+	}, slowTicks)
 }
 
 func TestATimeInThePastIsDueNow(t *testing.T) {

@@ -58,7 +58,7 @@ func TestAPublishIsConfirmedAndDeliveredOnlyAfterTheSync(t *testing.T) {
 		release()
 		publish.wantEnded()
 		c.wantRan("a")
-	}, simulatedDisk)
+	}, oneDisk, telling)
 }
 
 func TestAnAckAndASettingAreConfirmedOnlyAfterTheSync(t *testing.T) {
@@ -73,7 +73,7 @@ func TestAnAckAndASettingAreConfirmedOnlyAfterTheSync(t *testing.T) {
 		release()
 		ack.wantEnded()
 		set.wantEnded()
-	}, simulatedDisk)
+	}, oneDisk, telling)
 }
 
 func TestAContextThatEndsDuringTheWriteLeavesTheOutcomeUnknown(t *testing.T) {
@@ -86,7 +86,7 @@ func TestAContextThatEndsDuringTheWriteLeavesTheOutcomeUnknown(t *testing.T) {
 		release()
 		q.must(errOf(q.Publish(q.ctx, q.topic, message("a", dedup("a")))))
 		q.wantDrain("a")
-	}, simulatedDisk)
+	}, oneDisk)
 }
 
 func TestAnAsyncTopicConfirmsAfterTheWrite(t *testing.T) {
@@ -99,7 +99,7 @@ func TestAnAsyncTopicConfirmsAfterTheWrite(t *testing.T) {
 		release()
 		q.resumeOn(left)
 		q.wantDrain("a")
-	}, simulatedDisk)
+	}, oneDisk, notOnACluster("it confirms nothing before a majority has synced it"))
 }
 
 func TestAnAsyncTopicSyncsWithin100Milliseconds(t *testing.T) {
@@ -156,7 +156,7 @@ func TestWhatWasConfirmedSurvivesAndAConfirmedAckNeverComesBack(t *testing.T) {
 		q.wantSameSet("messages after the restart", q.drain(), unacked)
 		q.restart()
 		q.wantEmpty()
-	})
+	}, telling)
 }
 
 func TestEveryStateSurvivesARestart(t *testing.T) {
@@ -176,7 +176,7 @@ func TestEveryStateSurvivesARestart(t *testing.T) {
 		q.wantStats(stats)
 		want(q, "acks", q.subInfo().Acked, 1)
 		q.wantDrain("ready")
-	})
+	}, telling)
 }
 
 func TestAPowerCutAmongManyPublishersLosesNothingConfirmed(t *testing.T) {
@@ -227,7 +227,7 @@ func TestAPowerCutAmongManyPublishersLosesNothingConfirmed(t *testing.T) {
 				q.wantNames("a batch", pair, numbered(pair[0][:len(pair[0])-1], 2))
 			}
 		}
-	}, simulatedDisk)
+	}, oneDisk, telling)
 }
 
 func TestABacklogSurvivesAKillAndAnotherDuringRecovery(t *testing.T) {
@@ -247,5 +247,5 @@ func TestABacklogSurvivesAKillAndAnotherDuringRecovery(t *testing.T) {
 		}
 		q.restart()
 		q.wantDrain(names...)
-	}, simulatedDisk)
+	}, oneDisk)
 }

@@ -73,7 +73,7 @@ func TestACrashLeavesTheAckAndItsForwardsOrNeither(t *testing.T) {
 			labels.wantStats(weir.Stats{Ready: acked})
 			mail.wantStats(weir.Stats{Ready: acked})
 		}
-	}, simulatedDisk)
+	}, oneDisk)
 }
 
 func TestInABatchOnlyTheMessagesThatSucceedForward(t *testing.T) {

@@ -248,7 +248,7 @@ func TestAFullDiskRefusesPublishesDrainsAndRecoversUnaided(t *testing.T) {
 		sleep(swept)
 		publish.wantEnded()
 		q.wantDrain("waits")
-	}, onASmallDisk...)
+	}, append(onASmallDisk, telling)...)
 }
 
 func TestNearTheFloorTheTopicWithMostOfTheBytesIsRefusedFirst(t *testing.T) {

@@ -34,12 +34,30 @@ type setup struct {
 	broker        broker.Options
 	volume        int64
 	simulatedOnly bool
+
+	// These are for a cluster.
+	oneDisk bool
+	tick    time.Duration
+	telling bool
+	skip    string
 }
 
 type need func(*setup)
 
 // simulatedDisk runs a test only on the kinds whose disk it can reach.
 func simulatedDisk(s *setup) { s.simulatedOnly = true }
+
+// oneDisk is simulatedDisk, for a test that stalls or copies it. The nodes of a
+// cluster then share it, so that a copy is of one instant, and all stop together.
+func oneDisk(s *setup) { s.simulatedOnly, s.oneDisk = true, true }
+
+// telling runs a test on every kind, with or without -cluster.
+func telling(s *setup) { s.telling = true }
+
+// slowTicks spares a cluster most of its heartbeats, in a test where hours pass. An election then takes minutes.
+func slowTicks(s *setup) { s.tick = 5 * time.Second }
+
+func notOnACluster(because string) need { return func(s *setup) { s.skip = because } }
 
 // tinySegments is for tests that fill many.
 func tinySegments(s *setup) { s.broker.SegmentBytes = 64 << 10 }
@@ -68,21 +86,33 @@ func acrossRestarts(t *testing.T, test func(q *queue), needs ...need) {
 
 func eachKind(t *testing.T, needs []need, test func(*testing.T, kind, setup)) {
 	t.Parallel()
+	s := setupFor(needs...)
+	for _, k := range kinds {
+		cluster := k.name == clusterKind.name
+		if s.simulatedOnly && !k.simulated || cluster != *onlyCluster && !s.telling {
+			continue
+		}
+		t.Run(k.name, func(t *testing.T) {
+			if cluster && s.skip != "" {
+				t.Skip(s.skip)
+			}
+			test(t, k, s)
+		})
+	}
+}
+
+func setupFor(needs ...need) setup {
 	s := setup{broker: broker.Options{SegmentBytes: segmentBytes, DiskFloor: 1 << 20}, volume: 64 << 20}
 	for _, need := range needs {
 		need(&s)
 	}
-	for _, k := range kinds {
-		if k.simulated || !s.simulatedOnly {
-			t.Run(k.name, func(t *testing.T) { test(t, k, s) })
-		}
-	}
+	return s
 }
 
 func inBubble(t *testing.T, k kind, s setup, how stop, test func(*queue)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(30 * year) // A bubble begins in 2000, before any time that an ID can hold.
-		home := k.newSite(t, s.volume)
+		home := k.newSite(t, s)
 		h := newHarness(t)
 		h.setup, h.site, h.stop = s, home, how
 		h.broker.Now = h.now

@@ -13,8 +13,8 @@ import (
 // A kind is one way to run a broker.
 type kind struct {
 	name string
-	// newSite makes an empty site, on a volume of so many bytes.
-	newSite func(t *testing.T, volume int64) site
+	// newSite makes an empty site.
+	newSite func(*testing.T, setup) site
 	// stops are the ways in which a test can stop it.
 	stops []stop
 	// simulated says that its site is a simulatedSite.
@@ -24,22 +24,25 @@ type kind struct {
 var kinds = []kind{
 	{
 		name:    "directory",
-		newSite: func(t *testing.T, volume int64) site { return directory{quickFS{disk.OS, volume}, t.TempDir()} },
+		newSite: func(t *testing.T, s setup) site { return directory{quickFS{disk.OS, s.volume}, t.TempDir()} },
 		stops:   []stop{closed, killed},
 	},
 	{
 		name:      "memory",
-		newSite:   func(_ *testing.T, volume int64) site { return memory{disk.NewMem(volume)} },
+		newSite:   func(_ *testing.T, s setup) site { return memory{disk.NewMem(s.volume)} },
 		stops:     []stop{closed, killed, powerCut},
 		simulated: true,
 	},
 	{
 		name:      "remote",
-		newSite:   func(_ *testing.T, volume int64) site { return &remoteSite{memory: memory{disk.NewMem(volume)}} },
+		newSite:   func(_ *testing.T, s setup) site { return &remoteSite{memory: memory{disk.NewMem(s.volume)}} },
 		stops:     []stop{closed, powerCut},
 		simulated: true,
 	},
+	clusterKind,
 }
+
+var clusterKind = kind{name: "cluster", newSite: newClusterSite, stops: []stop{closed, powerCut}, simulated: true}
 
 // A stop is how a broker's run ends.
 type stop string
@@ -130,11 +133,13 @@ func (m memory) open(o broker.Options, opts ...weir.Option) (*weir.Client, error
 	return openClient(o, opts...)
 }
 
-func (m memory) remains(_ *testing.T, how stop) site {
+func (m memory) remains(_ *testing.T, how stop) site { return memory{leftOf(m.fs, how)} }
+
+func leftOf(fs *disk.Mem, how stop) *disk.Mem {
 	if how == powerCut {
-		return memory{m.fs.PowerCut(0)} // Keeps nothing that was not synced.
+		return fs.PowerCut(0) // Keeps nothing that was not synced.
 	}
-	return memory{m.fs.Clone()}
+	return fs.Clone()
 }
 
 func (m memory) used() (int64, error) { return bytesUnder(m.fs, memoryDir) }

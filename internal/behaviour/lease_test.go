@@ -142,7 +142,7 @@ func TestAnAckFromBeforeARestartIsStaleOnceTheMessageIsHandedOutAgain(t *testing
 		fresh := q.take("a")
 		q.wantErr(q.Ack(q.ctx, stale), weir.ErrLeaseLost)
 		q.ack(fresh)
-	})
+	}, telling)
 }
 
 func TestOneAckMayCoverSeveralTopics(t *testing.T) {

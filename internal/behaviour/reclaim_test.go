@@ -80,7 +80,7 @@ func TestALiveMessageInEverySegmentDoesNotPinTheDisk(t *testing.T) {
 		q.restart()
 		want(q, "a setting made in the first segment", idle.subInfo().Config.Lease, time.Minute)
 		idle.wantDrain(live...)
-	}, tinySegments)
+	}, tinySegments, telling)
 }
 
 func TestRemovingABacklogFreesTheDisk(t *testing.T) {
@@ -126,7 +126,7 @@ func TestACrashAtAnyStepOfReclaimingLosesNothingAndReusesNoID(t *testing.T) {
 					q.wantDrain("new")
 					idle.wantDrain(live...)
 				}
-			}, simulatedDisk, tinySegments)
+			}, oneDisk, tinySegments)
 		})
 	}
 }

@@ -3,6 +3,7 @@ package behaviour
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -22,19 +23,7 @@ import (
 // remoteSite is a server on a simulated disk, and a client of it over HTTP/2 in memory.
 type remoteSite struct {
 	memory
-	last *remoteRun
-}
-
-// A remoteRun is one start of the server and of the client's process.
-type remoteRun struct {
-	*uplink.Broker
-	process uint64
-	network faultnet.Memory
-	stop    func() error
-
-	mu    sync.Mutex
-	conns []net.Conn
-	dead  bool
+	process *clientProcess
 }
 
 func (s *remoteSite) open(o broker.Options, opts ...weir.Option) (*weir.Client, error) {
@@ -43,57 +32,86 @@ func (s *remoteSite) open(o broker.Options, opts ...weir.Option) (*weir.Client, 
 	if err != nil {
 		return nil, err
 	}
-	run, cfg := &remoteRun{process: rand.Uint64()}, server.Config{Logger: log}
+	network, cfg := new(faultnet.Memory), server.Config{Logger: log}
 	srv, err := server.New(mq, cfg)
 	if err != nil {
 		return nil, err
 	}
-	l, err := server.Serve(run.network.Listen(), nil, srv, cfg)
+	l, err := server.Serve(network.Listen(), nil, srv, cfg)
 	if err != nil {
 		return nil, err
 	}
 	ctx := context.Background()
-	run.stop = func() error { return errors.Join(srv.Shutdown(ctx), l.Shutdown(ctx), mq.Close()) }
-	if run.Broker, err = uplink.Dial(ctx, uplink.Config{URL: faultnet.URL, Logger: log, Dial: run.dial}); err != nil {
-		return nil, errors.Join(err, run.stop())
+	stop := func() error { return errors.Join(srv.Shutdown(ctx), l.Shutdown(ctx), mq.Close()) }
+	if s.process, err = dialAsProcess(ctx, faultnet.URL, network.Dial, log); err != nil {
+		return nil, errors.Join(err, stop())
 	}
-	s.last = run
-	return bridge.NewClient(run, opts...), nil
+	s.process.afterClose = stop
+	return bridge.NewClient(s.process, opts...), nil
 }
 
 // remains kills the client's process first, and the server's once it has seen that.
 func (s *remoteSite) remains(t *testing.T, how stop) site {
-	s.last.kill()
+	s.process.kill()
 	synctest.Wait()
 	return &remoteSite{memory: s.memory.remains(t, how).(memory)}
 }
 
 func (*remoteSite) on(fs *disk.Mem) site { return &remoteSite{memory: memory{fs}} }
 
-func (r *remoteRun) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	c, err := r.network.Dial(ctx, network, address)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err == nil && r.dead {
+type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// A clientProcess is one start of a program that uses a server.
+type clientProcess struct {
+	*uplink.Broker
+	id         uint64
+	network    dialFunc
+	afterClose func() error
+
+	mu    sync.Mutex
+	conns []net.Conn
+	dead  bool
+}
+
+func dialAsProcess(ctx context.Context, urls string, network dialFunc, log *slog.Logger) (p *clientProcess, err error) {
+	p = &clientProcess{id: rand.Uint64(), network: network, afterClose: func() error { return nil }}
+	p.Broker, err = uplink.Dial(ctx, uplink.Config{URL: urls, Logger: log, Dial: p.dial})
+	return p, err
+}
+
+func (p *clientProcess) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	c, err := p.network(ctx, network, address)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil && p.dead {
 		return nil, errors.Join(net.ErrClosed, c.Close())
 	} else if err == nil {
-		r.conns = append(r.conns, c)
+		p.conns = append(p.conns, c)
 	}
 	return c, err
 }
 
-func (r *remoteRun) kill() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.dead = true
-	for _, c := range r.conns {
+func (p *clientProcess) kill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dead = true
+	for _, c := range p.conns {
 		_ = c.Close()
 	}
 }
 
-func (r *remoteRun) Attach(ctx context.Context, c api.Consumer) (api.Stream, error) {
-	c.Process = r.process
-	return r.Broker.Attach(ctx, c)
+func (p *clientProcess) Attach(ctx context.Context, c api.Consumer) (api.Stream, error) {
+	c.Process = p.id
+	return p.Broker.Attach(ctx, c)
 }
 
-func (r *remoteRun) Close() error { return errors.Join(r.Broker.Close(), r.stop()) }
+func (p *clientProcess) ended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.dead
+}
+
+func (p *clientProcess) Close() error {
+	defer p.kill()
+	return errors.Join(p.Broker.Close(), p.afterClose())
+}

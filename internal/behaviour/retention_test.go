@@ -59,7 +59,7 @@ func TestFinishedMessagesStayForAnHour(t *testing.T) {
 		sleep(time.Second + 5*swept)
 		want(q, "retained messages", q.topicInfo().Retained, 0)
 		q.sibling("late").wantEmpty()
-	})
+	}, slowTicks)
 }
 
 func TestFinishedMessagesStayWithinTheBrokersBudget(t *testing.T) {

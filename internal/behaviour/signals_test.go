@@ -120,7 +120,7 @@ func TestARedrivenMessageWaitsFromItsRedrive(t *testing.T) {
 		q.wantAbout("unread", time.Since(q.subInfo().Priorities[0].OldestReady), time.Minute)
 		q.ack(q.poll(1)[0])
 		q.wantAbout("read", time.Since(q.subInfo().Priorities[0].OldestReady), time.Minute)
-	})
+	}, slowTicks)
 }
 
 func TestTimesAreKeptByPriorityAndConsumer(t *testing.T) {
@@ -256,5 +256,5 @@ func TestDescribeAnswersWhenStorageHangsOrFails(t *testing.T) {
 			q.t.Errorf("got %v", res)
 		}
 		q.crash()
-	}, simulatedDisk, diskFloor(8<<20))
+	}, simulatedDisk, diskFloor(8<<20), notOnACluster("a leader whose disk hangs or fails is replaced, and the next has no fault to describe"))
 }

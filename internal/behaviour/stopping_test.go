@@ -105,8 +105,9 @@ func TestCloseCancelsHandlersAfterTheGraceAndUsesNoAttempt(t *testing.T) {
 			c := q.hold()
 			q.wantAttempt(c.last("a").Delivery, 1)
 			began := time.Now()
-			q.reopen()
+			q.must(q.Close())
 			q.wantBetween("Close", time.Since(began), defaultGrace, defaultGrace+slack)
+			q.open()
 			c.wantCause(c.last("a"), weir.ErrShutdown)
 		}
 		q.wantStats(weir.Stats{Ready: 1})
