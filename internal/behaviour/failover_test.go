@@ -25,7 +25,7 @@ const (
 	// lapse is how long a leader goes on without a majority.
 	lapse = 1500 * time.Millisecond
 	// following is how long a client may take to find the next leader.
-	following = 250 * time.Millisecond
+	following = 300 * time.Millisecond
 	// keyedSilence is how long keyed handlers run without a leader.
 	keyedSilence = 3 * time.Second
 )

@@ -32,7 +32,8 @@ func (s standing) follows() bool { return s.leader != "" && s.node != s.leader }
 type sighting struct {
 	server *url.URL
 	standing
-	err error // Nothing took the connection.
+	ready bool  // A leader that has been cut off names itself for a while, but is not.
+	err   error // Nothing took the connection.
 }
 
 // scout asks every server who leads, over and over, until stop. Each has its own
@@ -74,7 +75,7 @@ func (c *conn) askWhoLeads(ctx context.Context) sighting {
 	if neverSent(err) {
 		s.err = err
 	} else if err == nil {
-		s.standing = standingIn(res.Header)
+		s.standing, s.ready = standingIn(res.Header), res.StatusCode == http.StatusOK
 		_, _ = io.CopyN(io.Discard, res.Body, 4<<10) // So that the socket serves again.
 		_ = res.Body.Close()
 	}

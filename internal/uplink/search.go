@@ -74,13 +74,10 @@ func (s *search) consider(ctx context.Context, seen sighting) {
 	if seen.err != nil || seen.node != "" && seen.leader == "" || !seen.leads() && !s.mayProxy(seen.leader) {
 		return
 	}
-	if t := s.try; t != nil {
-		better := seen.leader != "" && seen.leader != t.leader || seen.leads() && !t.leads()
-		if !better || s.failed[seen.server] != nil && !seen.leads() || time.Since(t.began) < headStart {
-			return
-		}
-		s.abandon()
+	if s.try != nil && (!s.try.yieldsTo(seen) || s.failed[seen.server] != nil && !seen.leads()) {
+		return
 	}
+	s.abandon()
 	t := &try{sighting: seen, began: time.Now(), done: make(chan struct{})}
 	ctx, t.cancel = context.WithCancel(ctx)
 	s.try = t
@@ -88,6 +85,17 @@ func (s *search) consider(ctx context.Context, seen sighting) {
 		defer close(t.done)
 		t.conn, t.failure = s.broker.connectTo(ctx, t.server)
 	}()
+}
+
+// yieldsTo reports whether a sighting shows a better way than the one being tried.
+func (t *try) yieldsTo(seen sighting) bool {
+	if seen.leader == "" || seen.leader == t.leader && (t.leads() || !seen.leads()) {
+		return false
+	}
+	if seen.ready != t.ready {
+		return seen.ready
+	}
+	return time.Since(t.began) >= headStart
 }
 
 // mayProxy reports whether it is time to stop waiting for a leader to turn up in the list.
