@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/config"
 	"github.com/weirmq/weir/internal/roster"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
@@ -77,7 +78,7 @@ Adding a node again changes nothing.`,
 				return err
 			}
 			if !roster.Joined(roster.Find(view, address)) {
-				notef("If it is not running yet, start it with an empty directory, and the config and %s of the others:", "WEIR_CLUSTER_SECRET")
+				notef("If it is not running yet, start it with an empty directory, and the config and %s of the others:", config.ClusterSecretVariable)
 				notef("  weir serve --data DIR --listen %s --cluster %s", shellWord(address), strings.Join(addresses(view), ","))
 			}
 			switch {

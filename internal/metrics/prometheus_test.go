@@ -24,9 +24,9 @@ import (
 
 const adminSecret, readSecret = "admin-secret-of-the-test", "read-secret-of-the-test"
 
-// launch runs a program until the test ends, and returns its log.
-func launch(t *testing.T, program string, args ...string) *bufio.Scanner {
-	cmd := exec.CommandContext(t.Context(), program, args...)
+// launch runs a program until ctx ends, and returns its log.
+func launch(ctx context.Context, t *testing.T, program string, args ...string) *bufio.Scanner {
+	cmd := exec.CommandContext(ctx, program, args...)
 	log, err := cmd.StderrPipe()
 	must(t, err)
 	must(t, cmd.Start())
@@ -59,40 +59,38 @@ func freeAddress(t *testing.T) string {
 	return l.Addr().String()
 }
 
-func TestARealPrometheusScrapesARealServer(t *testing.T) {
+// A workshop is a directory with weir built in it.
+type workshop struct {
+	*testing.T
+	dir string
+}
+
+func newWorkshop(t *testing.T) workshop {
 	dir := t.TempDir()
-	write := func(name, text string) string {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
-		return filepath.Join(dir, name)
-	}
 	if out, err := exec.Command("go", "build", "-o", dir, "../../cmd/weir").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	tokens := fmt.Sprintf(`tokens: [{name: admin, secret: %s, admin: "*"}, {name: prometheus, secret: %s, read: "*"}]`, adminSecret, readSecret)
-	ready := await(t, launch(t, filepath.Join(dir, "weir"), "serve", "--data", filepath.Join(dir, "data"), "--listen", "127.0.0.1:0", "--config", write("weir.yaml", tokens)), "weir is ready")
-	_, server, _ := strings.Cut(ready, "url=http://")
-	mq, err := remote.Dial(t.Context(), "http://"+server, remote.Token(adminSecret))
-	must(t, err)
-	defer func() { must(t, mq.Close()) }()
-	stage(t, mq)
+	return workshop{t, dir}
+}
 
-	write("rules.yaml", strings.Replace(string(readFile(t, "deploy/prometheus/rules.yaml")), "interval: 15s", "interval: 500ms", 1))
-	prom := freeAddress(t)
-	await(t, launch(t, "prometheus", "--web.listen-address", prom, "--storage.tsdb.path", filepath.Join(dir, "tsdb"), "--config.file", write("prometheus.yaml", fmt.Sprintf(`
-global: {scrape_interval: 500ms}
-rule_files: [rules.yaml]
-scrape_configs:
-  - {job_name: weir, authorization: {credentials: %s}, static_configs: [{targets: [%q]}]}
-  - {job_name: stranger, static_configs: [{targets: [%[2]q]}]}
-`, readSecret, server))), "ready to receive web requests")
+func (w workshop) path(name string) string { return filepath.Join(w.dir, name) }
 
-	ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
-	defer cancel()
-	// want waits for a query to have a result.
-	want := func(query string) {
+func (w workshop) write(name, text string) string {
+	must(w.T, os.WriteFile(w.path(name), []byte(text), 0o600))
+	return w.path(name)
+}
+
+// prometheus starts one, and returns a func that waits for a query to have a result.
+func (w workshop) prometheus(scrapeConfigs string) (want func(query string)) {
+	t, prom := w.T, freeAddress(w.T)
+	w.write("rules.yaml", strings.Replace(string(readFile(t, "deploy/prometheus/rules.yaml")), "interval: 15s", "interval: 500ms", 1))
+	config := w.write("prometheus.yaml", "global: {scrape_interval: 500ms}\nrule_files: [rules.yaml]\nscrape_configs:"+scrapeConfigs)
+	await(t, launch(t.Context(), t, "prometheus", "--web.listen-address", prom, "--storage.tsdb.path", w.path("tsdb"), "--config.file", config), "ready to receive web requests")
+	variables := strings.NewReplacer("$__rate_interval", "1m", "$instance", ".*", "$topic", ".*", "$subscription", ".*", "$job", "weir")
+	return func(query string) {
 		t.Helper()
-		for ; ; time.Sleep(100 * time.Millisecond) {
-			res, err := http.PostForm("http://"+prom+"/api/v1/query", url.Values{"query": {query}})
+		for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+			res, err := http.PostForm("http://"+prom+"/api/v1/query", url.Values{"query": {variables.Replace(query)}})
 			must(t, err)
 			var answer struct {
 				Error string
@@ -103,11 +101,27 @@ scrape_configs:
 			if len(answer.Data.Result) > 0 {
 				return
 			}
-			if answer.Error != "" || ctx.Err() != nil {
+			if answer.Error != "" || time.Since(began) > 40*time.Second {
 				t.Fatalf("%s has no result. %s", query, answer.Error)
 			}
 		}
 	}
+}
+
+func TestARealPrometheusScrapesARealServer(t *testing.T) {
+	w, ctx := newWorkshop(t), t.Context()
+	tokens := fmt.Sprintf(`tokens: [{name: admin, secret: %s, admin: "*"}, {name: prometheus, secret: %s, read: "*"}]`, adminSecret, readSecret)
+	ready := await(t, launch(ctx, t, w.path("weir"), "serve", "--data", w.path("data"), "--listen", "127.0.0.1:0", "--config", w.write("weir.yaml", tokens)), "weir is ready")
+	_, server, _ := strings.Cut(ready, "url=http://")
+	mq, err := remote.Dial(ctx, "http://"+server, remote.Token(adminSecret))
+	must(t, err)
+	defer func() { must(t, mq.Close()) }()
+	stage(t, mq)
+
+	want := w.prometheus(fmt.Sprintf(`
+  - {job_name: weir, authorization: {credentials: %s}, static_configs: [{targets: [%q]}]}
+  - {job_name: stranger, static_configs: [{targets: [%[2]q]}]}
+`, readSecret, server))
 	want(`up{job="weir"} == 1`)
 	want(`up{job="stranger"} == 0`)
 	want(fmt.Sprintf(`weir_backlog_messages{topic=%q,subscription="billing"} == 2`, oddName))
@@ -119,8 +133,38 @@ scrape_configs:
 	want(`weir_alerts_firing{rule="dead_letters"} == 1`)
 
 	panels, _ := grafanaQueries(t, "weir")
-	variables := strings.NewReplacer("$__rate_interval", "1m", "$instance", ".*", "$topic", ".*", "$subscription", ".*")
 	for _, query := range panels {
-		want(variables.Replace(query))
+		want(query)
 	}
+}
+
+func TestARealPrometheusScrapesARealCluster(t *testing.T) {
+	w, nodes := newWorkshop(t), []string{freeAddress(t), freeAddress(t), freeAddress(t)}
+	t.Setenv("WEIR_CLUSTER_SECRET", "the-cluster-secret-of-the-test-0123456789")
+	var logs [3]*bufio.Scanner
+	var kill [3]context.CancelFunc
+	for i, node := range nodes {
+		var ctx context.Context
+		ctx, kill[i] = context.WithCancel(t.Context())
+		logs[i] = launch(ctx, t, w.path("weir"), "serve", "--data", w.path(fmt.Sprint(i)), "--listen", node, "--cluster", strings.Join(nodes, ","))
+	}
+	for _, log := range logs {
+		await(t, log, "weir is ready")
+	}
+	mq, err := remote.Dial(t.Context(), "http://"+nodes[0])
+	must(t, err)
+	stage(t, mq)
+	must(t, mq.Close())
+
+	want := w.prometheus(fmt.Sprintf(` [{job_name: weir, static_configs: [{targets: [%q, %q, %q]}]}]`, nodes[0], nodes[1], nodes[2]))
+	const countedOnce = `sum(weir_cluster_is_leader) == 1 and sum(weir_all_messages{state="dead"}) == 1`
+	want(`sum(weir_cluster_voters) == 9 and ` + countedOnce)
+	panels, _ := grafanaQueries(t, "weir-cluster")
+	for _, query := range panels {
+		want(query)
+	}
+	kill[0]()
+	want(fmt.Sprintf(`ALERTS{alertname="WeirNodeDown",node=%q} and on () %s`, nodes[0], countedOnce))
+	kill[1]()
+	want(fmt.Sprintf(`ALERTS{alertname="WeirNoLeader",instance=%q} and on () absent(weir_all_messages)`, nodes[2]))
 }
