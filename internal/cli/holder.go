@@ -31,6 +31,9 @@ func (a *app) reachHolder(ctx context.Context, opts []weir.Option, locked error)
 		switch {
 		case err == nil:
 			_ = probe.Close() // Nothing was sent.
+			if err := a.awaitHoldersLeader(ctx); err != nil {
+				return nil, err
+			}
 			return remote.Dial(ctx, holderURL, append(opts, bridge.Option(func(cfg *uplink.Config) { cfg.Dial = a.dialHolder }))...)
 		case errors.Is(err, fs.ErrPermission):
 			return nil, fmt.Errorf("a program has %s open, and only its own user may reach it there; run this command as that user", a.data)
@@ -39,4 +42,16 @@ func (a *app) reachHolder(ctx context.Context, opts []weir.Option, locked error)
 		}
 		time.Sleep(holderPause)
 	}
+}
+
+// awaitHoldersLeader fails only for a cluster's node that has none. Any other trouble is left to the session.
+func (a *app) awaitHoldersLeader(ctx context.Context) error {
+	n, err := a.nodes()
+	if err == nil {
+		_, err = n.serving(ctx)
+	}
+	if errors.As(err, new(leaderlessError)) {
+		return err
+	}
+	return nil
 }

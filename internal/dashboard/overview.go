@@ -66,7 +66,9 @@ func (v *visit) overview() error {
 	if snap.Err != nil && (v.node == nil || !errors.Is(snap.Err, api.ErrUnavailable)) { // Or it is of a failover that has passed.
 		view.Fault = explain(snap.Err)
 	}
-	view.Concerns, view.MoreConcerns = v.concerns(all)
+	if !view.Leaderless { // They would be stale, and push the one that matters down the page.
+		view.Concerns, view.MoreConcerns = v.concerns(all)
+	}
 	if terms := strings.Fields(strings.ToLower(view.Search)); len(terms) > 0 {
 		all = slices.DeleteFunc(all, func(e entry) bool { return !matches(e.Key, terms) })
 	}
