@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,6 +81,13 @@ func (a *app) onNodes(do func(ctx context.Context, n nodes, args []string) error
 		if err != nil {
 			return err
 		}
+		if a.data != "" {
+			probe, err := a.dialHolder(cmd.Context(), "", "")
+			if err != nil {
+				return fmt.Errorf("no running node answers in %s (%w); use --server", a.data, err)
+			}
+			_ = probe.Close() // Nothing was sent.
+		}
 		return do(cmd.Context(), n, args)
 	}
 }
@@ -94,7 +102,7 @@ func (n nodes) status(ctx context.Context) (*weirv1.ClusterView, error) {
 type leaderlessError struct{ view *weirv1.ClusterView }
 
 func (e leaderlessError) Error() string {
-	return fmt.Sprintf("the cluster cannot serve: %s; see weir cluster status", roster.Problem(e.view))
+	return fmt.Sprintf("%s cannot serve: %s; see weir cluster status", cmp.Or(e.view.GetSelf(), "the node"), roster.Problem(e.view))
 }
 
 // blameCluster turns a failure to reach a server into a leaderlessError, if it is one.

@@ -132,7 +132,7 @@ func (n nodes) awaitVote(ctx context.Context, address string) (*weirv1.ClusterVi
 // joining says how far a node is. A copy goes to progress or, if that is nil, is told in tenths.
 func joining(address string, node *weirv1.Node, progress func(weir.Progress)) string {
 	switch state := roster.State(node); {
-	case state == roster.NotJoined:
+	case node.GetSilentFor() == nil:
 		return fmt.Sprintf("Waiting for %s to join.", address)
 	case state != roster.Copying:
 		return fmt.Sprintf("%s is %s.", address, state)

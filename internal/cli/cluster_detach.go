@@ -2,10 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/cluster"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/disk"
@@ -34,7 +36,9 @@ a second copy of the queue.`,
 			if err != nil {
 				return err
 			}
-			if err := cluster.Detach(disk.OS, dir); err != nil {
+			if err := cluster.Detach(disk.OS, dir); errors.Is(err, weir.ErrLocked) {
+				return fmt.Errorf("a program has %s open; stop its node first", dir)
+			} else if err != nil {
 				return err
 			}
 			notef("Start it with no --cluster, or in a new cluster whose other nodes are empty. Do not start the old nodes with their directories.")

@@ -90,13 +90,4 @@ func (v *visit) fail(err error) {
 	}
 }
 
-// explain is an error without the name of its kind in front.
-func explain(err error) string {
-	text := err.Error()
-	if rest, ours := strings.CutPrefix(text, "weir: "); ours {
-		if _, text, ours = strings.Cut(rest, ": "); !ours {
-			text = rest
-		}
-	}
-	return sentence(text)
-}
+func explain(err error) string { return sentence(plain.WithoutKind(err.Error())) }

@@ -29,7 +29,10 @@ func JudgeCluster(view *weirv1.ClusterView) Diagnosis {
 	}
 	if !roster.Serves(view) {
 		add(c.GetSelf(), c.stopped())
-		headline := fmt.Sprintf("The cluster cannot serve, as %s sees it.", cmp.Or(c.GetSelf(), "this node"))
+		headline := cmp.Or(c.GetSelf(), "This node") + " is not part of a working cluster."
+		if roster.Member(view) {
+			headline = fmt.Sprintf("The cluster cannot serve, as %s sees it.", c.GetSelf())
+		}
 		return finished(Diagnosis{Cluster: true, Headline: headline, Findings: findings})
 	}
 	for _, n := range c.GetNodes() {
@@ -50,7 +53,7 @@ func JudgeCluster(view *weirv1.ClusterView) Diagnosis {
 
 func (c cluster) stopped() *Finding {
 	if c.GetLeader() != "" || !roster.Member(c.ClusterView) {
-		return found(NoLeader, "This node serves nobody: %s.", strings.TrimSuffix(roster.Problem(c.ClusterView), "."))
+		return found(NoLeader, "It serves nobody: %s.", strings.TrimSuffix(roster.Problem(c.ClusterView), "."))
 	}
 	if c.tally.Spare() >= 0 {
 		return found(NoLeader, "A majority is reachable, and has yet to elect a leader.").because("%s", roster.Problem(c.ClusterView)).

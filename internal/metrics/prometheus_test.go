@@ -164,7 +164,7 @@ func TestARealPrometheusScrapesARealCluster(t *testing.T) {
 		want(query)
 	}
 	kill[0]()
-	want(fmt.Sprintf(`ALERTS{alertname="WeirNodeDown",node=%q} and on () %s`, nodes[0], countedOnce))
+	want(fmt.Sprintf(`ALERTS{alertname="WeirNodeDown",node=%q} and on () (%s)`, nodes[0], countedOnce))
 	kill[1]()
 	want(fmt.Sprintf(`ALERTS{alertname="WeirNoLeader",instance=%q} and on () absent(weir_all_messages)`, nodes[2]))
 }

@@ -45,3 +45,12 @@ func Counted(n int64, noun string) string {
 	}
 	return humanize.Comma(n) + " " + noun
 }
+
+// WithoutKind is the text of one of weir's errors, less the name of its kind in front.
+func WithoutKind(text string) string {
+	rest, ours := strings.CutPrefix(text, "weir: ")
+	if _, reason, has := strings.Cut(rest, ": "); ours && has {
+		return reason
+	}
+	return rest
+}

@@ -29,7 +29,7 @@ func Problem(v *weirv1.ClusterView) string {
 	if v != nil && v.GetLeader() == "" && v.GetProblem() == "" {
 		return "the cluster has no leader"
 	}
-	return v.GetProblem()
+	return plain.WithoutKind(v.GetProblem())
 }
 
 // Find is nil if no node has the address.

@@ -39,12 +39,16 @@ func (s Source) WhileLed(ctx context.Context, call func(context.Context) error) 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- call(ctx) }()
+	var result error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		result = call(ctx)
+	}()
 	for tick := time.Tick(lookEvery); ; {
 		select {
-		case err := <-done:
-			return err
+		case <-done:
+			return result
 		case <-tick:
 			if err := s.Err(); err != nil {
 				cancel()

@@ -40,10 +40,14 @@ func NewNodes(cfg Config) (*Nodes, error) {
 func (n *Nodes) call(ctx context.Context, server *url.URL, call func(weirv1.ClusterClient) error) error {
 	c := n.broker.newConn(server, true)
 	defer c.breakOff(nil)
-	if err := call(weirv1.NewClusterClient(connect.NewClient(connecthttp.NewTransport(c, server.String())))); err != nil {
-		return explain(ctx, server, err)
+	err := call(weirv1.NewClusterClient(connect.NewClient(connecthttp.NewTransport(c, server.String()))))
+	if refused, ok := errors.AsType[dialError](err); ok || err == nil {
+		return refused.error
 	}
-	return nil
+	if code := connect.CodeOf(err); wire.FromRPC(err) == nil && server.Scheme == "http" && (code == connect.CodeInternal || code == connect.CodeUnimplemented) {
+		return fmt.Errorf("%w (is it a weir server, and does it want https://?)", err)
+	}
+	return explain(ctx, server, err)
 }
 
 // Status returns the best-informed view that the nodes give. It tries until one answers or ctx ends.
