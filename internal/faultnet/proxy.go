@@ -16,15 +16,16 @@ const (
 	Both = Up | Down
 )
 
-// Proxy passes connections on to a server. Its faults act on the connections
-// that it has at the time; later ones are whole.
+// Proxy passes connections on to a server. Its faults, but for Block, act on the
+// connections that it has at the time; later ones are whole.
 type Proxy struct {
 	listener net.Listener
 	dial     func(context.Context) (net.Conn, error)
 	running  sync.WaitGroup
 
-	mu    sync.Mutex
-	links map[*link]struct{} // Nil once it is closed.
+	mu      sync.Mutex
+	links   map[*link]struct{} // Nil once it is closed.
+	blocked Direction
 }
 
 // NewProxy serves l until Close.
@@ -64,7 +65,7 @@ func (p *Proxy) serve(client net.Conn) {
 	if p.links == nil {
 		l.change(cut)
 	} else {
-		p.links[l] = struct{}{}
+		l.stalled, p.links[l] = p.blocked, struct{}{}
 	}
 	p.mu.Unlock()
 
@@ -141,8 +142,21 @@ func (p *Proxy) Cut() { p.each(cut) }
 // Stall holds bytes back until Resume.
 func (p *Proxy) Stall(way Direction) { p.each(func(l *link) { l.stalled |= way }) }
 
+// Block is Stall for later connections too.
+func (p *Proxy) Block(way Direction) {
+	p.mu.Lock()
+	p.blocked |= way
+	p.mu.Unlock()
+	p.Stall(way)
+}
+
 // Resume delivers what was held back, however late.
-func (p *Proxy) Resume() { p.each(func(l *link) { l.stalled = 0 }) }
+func (p *Proxy) Resume() {
+	p.mu.Lock()
+	p.blocked = 0
+	p.mu.Unlock()
+	p.each(func(l *link) { l.stalled = 0 })
+}
 
 // Silence drops bytes for good, and tells neither end, not even of the other's close.
 func (p *Proxy) Silence(way Direction) { p.each(func(l *link) { l.dropped |= way }) }
