@@ -39,6 +39,14 @@ func TestEveryWorkloadGivesItsFigures(t *testing.T) {
 	}
 }
 
+func TestANodeJoinsAndServesTheBacklog(t *testing.T) {
+	p := tinyPlan(t, "join", "weir-cluster")
+	p.scale = 0.02 // Enough to be killed part of the way through.
+	if _, err := p.run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestOnlyWeirIsProfiled(t *testing.T) {
 	p := tinyPlan(t, "w2", "weir+1ms,raw,null")
 	p.profiles = t.TempDir()

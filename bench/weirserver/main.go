@@ -5,25 +5,25 @@ package main
 import (
 	"log"
 	"os"
-	"runtime/pprof"
-	"time"
+	"os/signal"
+	"syscall"
 
+	"github.com/weirmq/weir/bench/internal/profile"
 	"github.com/weirmq/weir/internal/cli"
 )
 
-// profileFor is how much of a server's life is profiled, since it ends in kill -9.
-const profileFor = 2500 * time.Millisecond
-
 func main() {
 	if prefix := os.Getenv("WEIR_BENCH_PROFILE"); prefix != "" {
-		f, err := os.Create(prefix + ".server.prof")
-		if err == nil {
-			err = pprof.StartCPUProfile(f)
-		}
+		killed := make(chan os.Signal, 1)
+		signal.Notify(killed, syscall.SIGUSR1)
+		stop, err := profile.Start(prefix)
 		if err != nil {
 			log.Fatal(err)
 		}
-		time.AfterFunc(profileFor, pprof.StopCPUProfile)
+		go func() {
+			<-killed
+			log.Fatal("the profiles have ended: ", stop())
+		}()
 	}
 	os.Exit(cli.Main())
 }

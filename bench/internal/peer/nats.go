@@ -27,13 +27,15 @@ func natsServer(syncInterval string) *Program {
 type natsBatching int
 
 const (
-	natsFast   natsBatching = iota
-	natsAtomic              // The only way to make a server that always syncs share a sync among messages.
+	natsFast natsBatching = iota
+	natsAsync
+	natsAtomic // The only way to make a server that always syncs share a sync among messages.
 )
 
 // natsQueue is a JetStream file stream and a durable pull consumer with explicit acks.
 type natsQueue struct {
 	batching natsBatching
+	replicas int
 	pub, sub jetstream.JetStream // A connection each.
 	consumer jetstream.Consumer
 }
@@ -61,7 +63,7 @@ func (q *natsQueue) open(addr string, opts []nats.Option) error {
 		}
 	}
 	stream, err := q.sub.CreateStream(context.Background(), jetstream.StreamConfig{
-		Name: Topic, Subjects: []string{Topic}, Storage: jetstream.FileStorage,
+		Name: Topic, Subjects: []string{Topic}, Storage: jetstream.FileStorage, Replicas: q.replicas,
 		AllowBatchPublish: q.batching == natsFast, AllowAtomicPublish: q.batching == natsAtomic,
 	})
 	if err != nil {
@@ -81,6 +83,24 @@ func (q *natsQueue) Publish(body []byte) error {
 func (q *natsQueue) PublishBatch(bodies [][]byte) error {
 	if q.batching == natsAtomic {
 		return q.publishAtomic(bodies)
+	}
+	if q.batching == natsAsync {
+		var fs []jetstream.PubAckFuture
+		for _, b := range bodies {
+			f, err := q.pub.PublishAsync(Topic, b)
+			if err != nil {
+				return err
+			}
+			fs = append(fs, f)
+		}
+		for _, f := range fs {
+			select {
+			case <-f.Ok():
+			case err := <-f.Err():
+				return err
+			}
+		}
+		return nil
 	}
 	return q.publishFast(bodies)
 }

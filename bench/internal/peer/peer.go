@@ -31,15 +31,17 @@ const (
 
 // The peers that reports and workloads single out.
 const (
-	NameWeir       = "weir"
-	NameSlowWeir   = "weir+1ms"
-	NameRemote     = "weir-remote"
-	NameMonitored  = "weir+monitor"
-	NameBareRemote = "weir-remote-bare"
-	NameAMQP       = "weir-amqp"
-	NameRabbit     = "rabbit-quorum"
-	NameValkey     = "valkey"
-	NameRaw        = "raw"
+	NameWeir        = "weir"
+	NameSlowWeir    = "weir+1ms"
+	NameRemote      = "weir-remote"
+	NameMonitored   = "weir+monitor"
+	NameBareRemote  = "weir-remote-bare"
+	NameCluster     = "weir-cluster"
+	NameNATSCluster = "nats-cluster"
+	NameAMQP        = "weir-amqp"
+	NameRabbit      = "rabbit-quorum"
+	NameValkey      = "valkey"
+	NameRaw         = "raw"
 )
 
 // Peer is a queue with its settings.
@@ -61,9 +63,13 @@ var All = []Peer{
 	{Name: NameRemote, Default: true, Server: weirServer(), Open: dialWeir},
 	{Name: NameBareRemote, Server: weirServer("--no-monitor"), Open: dialWeir},
 	{Name: NameAMQP, Default: true, Server: weirAMQPServer, Open: dialAMQP("quorum")},
+	{Name: NameCluster, Server: weirCluster, Open: dialWeirCluster},
 	{Name: NameValkey, Default: true, Server: valkeyServer, Open: openValkey},
 	{Name: "nats-tcp-always", Default: true, Server: natsServer("always"), Open: dialNATS(natsAtomic)},
 	{Name: "nats-tcp", Server: natsServer("2m"), Open: dialNATS(natsFast)}, // The server's default.
+	{Name: NameNATSCluster, Server: natsCluster, Open: dialNATSCluster(natsAtomic)},
+	{Name: NameNATSCluster + "-fast", Server: natsCluster, Open: dialNATSCluster(natsFast)},
+	{Name: NameNATSCluster + "-async", Server: natsCluster, Open: dialNATSCluster(natsAsync)},
 	{Name: NameRabbit, Default: true, Server: rabbitServer, Open: dialAMQP("quorum")},
 	{Name: "rabbit-classic", Server: rabbitServer, Open: dialAMQP("classic")},
 	{Name: NameRaw, Default: true},
@@ -74,6 +80,9 @@ var All = []Peer{
 func (p Peer) IsWeir() bool {
 	return p.Ours() && p.Name != NameAMQP
 }
+
+// IsCluster says whether the peer's server is several nodes.
+func (p Peer) IsCluster() bool { return p.Server != nil && p.Server.cluster }
 
 // Ours says whether the peer is weir, through any client.
 func (p Peer) Ours() bool { return strings.HasPrefix(p.Name, NameWeir) }

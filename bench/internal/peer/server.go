@@ -14,13 +14,17 @@ import (
 
 const loopback = "127.0.0.1"
 
+// Nodes is the size of a cluster.
+const Nodes = 3
+
 // Program is how to find and run a peer's server.
 type Program struct {
 	tool   string // A tool of this module, built from the same source as the client. Or else:
 	path   string // Under $PEERS.
 	onPath bool   // Whether one of that name on $PATH will do.
-	// commands writes any settings to s.dir, and returns what to run in the
-	// foreground. The server itself is last.
+	// cluster says that each command is a node. Otherwise the server itself is the last.
+	cluster bool
+	// commands writes any settings to s.dir, and returns what to run in the foreground.
 	commands func(s *Server) ([]*exec.Cmd, error)
 }
 
@@ -64,12 +68,12 @@ func goOutput(args ...string) (string, error) {
 
 // Server is a Program with a folder and loopback ports of its own.
 type Server struct {
-	// Profile, if set, begins the name of a CPU profile of weir's own server.
+	// Profile, if set, begins the names of a CPU and a heap profile of weir's own server.
 	Profile string
 
 	program  *Program
 	bin, dir string
-	ports    [3]string // Clients use the first.
+	ports    [2 * Nodes]string // Clients use the first, or one of the first for each node.
 	running  []*exec.Cmd
 }
 
@@ -94,43 +98,83 @@ func (p *Program) NewServer(dir string) (*Server, error) {
 	return s, nil
 }
 
-// Addr is where clients connect.
-func (s *Server) Addr() string { return net.JoinHostPort(loopback, s.ports[0]) }
+// Addr is where clients connect. A cluster's has commas between its nodes.
+func (s *Server) Addr() string {
+	if s.program.cluster {
+		return strings.Join([]string{s.NodeAddr(0), s.NodeAddr(1), s.NodeAddr(2)}, ",")
+	}
+	return s.NodeAddr(0)
+}
+
+// NodeAddr is where clients connect to one node of a cluster.
+func (s *Server) NodeAddr(node int) string { return net.JoinHostPort(loopback, s.ports[node]) }
+
+// NodeDir is where one node of a cluster keeps its data.
+func (s *Server) NodeDir(node int) string { return filepath.Join(s.dir, "node"+strconv.Itoa(node)) }
 
 // Binary is the path of the server's program.
 func (s *Server) Binary() string { return s.bin }
 
-// Start runs the server, and does not wait for it to listen.
+// Start runs whatever of the server is not running, and does not wait for it to listen.
 func (s *Server) Start() error {
 	cmds, err := s.program.commands(s)
 	if err != nil {
 		return err
 	}
-	log, err := os.Create(s.logPath())
+	log, err := os.OpenFile(s.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
-	for _, cmd := range cmds {
+	if s.running == nil {
+		s.running = make([]*exec.Cmd, len(cmds))
+	}
+	for i, cmd := range cmds {
+		if s.running[i] != nil {
+			continue
+		}
 		cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		if err := cmd.Start(); err != nil {
 			return errors.Join(err, log.Close())
 		}
-		s.running = append(s.running, cmd)
+		s.running[i] = cmd
 	}
 	return log.Close()
 }
 
 // Pid is the process ID of a started server.
-func (s *Server) Pid() int { return s.running[len(s.running)-1].Process.Pid }
+func (s *Server) Pid() int { return s.NodePid(len(s.running) - 1) }
+
+// NodePid is the process ID of a running node.
+func (s *Server) NodePid(node int) int { return s.running[node].Process.Pid }
+
+// Pids is Pid, or one for each node of a cluster.
+func (s *Server) Pids() []int {
+	if s.program.cluster {
+		return []int{s.NodePid(0), s.NodePid(1), s.NodePid(2)}
+	}
+	return []int{s.Pid()}
+}
 
 // Kill is kill -9. The server may then be started again.
 func (s *Server) Kill() {
-	for _, cmd := range s.running {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait() // It reports the kill.
+	for i := range s.running {
+		s.KillNode(i)
 	}
-	s.running = nil
+}
+
+// KillNode is Kill for one node of a cluster.
+func (s *Server) KillNode(node int) {
+	cmd, signal := s.running[node], syscall.SIGKILL
+	if cmd == nil {
+		return
+	}
+	if s.Profile != "" {
+		signal = syscall.SIGUSR1 // It writes its profiles, and then ends as abruptly.
+	}
+	_ = cmd.Process.Signal(signal)
+	_ = cmd.Wait() // It reports the kill.
+	s.running[node] = nil
 }
 
 // Log returns the end of what the server has printed.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weir"
@@ -19,15 +20,21 @@ var weirAMQPServer = weirServing(func(s *Server) []string { return []string{"--l
 
 func weirServing(flags func(*Server) []string) *Program {
 	return &Program{tool: "weirserver", commands: func(s *Server) ([]*exec.Cmd, error) {
-		cmd := exec.Command(s.bin, append([]string{"serve", "--data", filepath.Join(s.dir, "data")}, flags(s)...)...)
-		cmd.Env = append(os.Environ(), "WEIR_BENCH_PROFILE="+s.Profile)
-		return []*exec.Cmd{cmd}, nil
+		return []*exec.Cmd{s.weirServe("server", filepath.Join(s.dir, "data"), flags(s)...)}, nil
 	}}
+}
+
+func (s *Server) weirServe(name, dir string, flags ...string) *exec.Cmd {
+	cmd := exec.Command(s.bin, append([]string{"serve", "--data", dir}, flags...)...)
+	if cmd.Env = os.Environ(); s.Profile != "" {
+		cmd.Env = append(cmd.Env, "WEIR_BENCH_PROFILE="+s.Profile+"."+name)
+	}
+	return cmd
 }
 
 func dialWeir(addr string) (Queue, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond) // The caller tries again.
 	defer cancel()
-	mq, err := remote.Dial(ctx, "http://"+addr, weir.Logger(warnings))
+	mq, err := remote.Dial(ctx, "http://"+strings.ReplaceAll(addr, ",", ",http://"), weir.Logger(warnings))
 	return &Weir{mq}, err
 }

@@ -51,13 +51,16 @@ func (r *Results) Markdown() string {
 
 // shows keeps each way of reaching weir to its own tables.
 func (t table) shows(name string) bool {
+	if name == peer.NameNATSCluster {
+		return t.subject == peer.NameCluster
+	}
 	return name == t.subject || !(peer.Peer{Name: name}).Ours() || name == peer.NameSlowWeir && t.subject == peer.NameWeir
 }
 
-var ratios = []basis{ofValkey, ofRabbit, ofRaw, ofBase}
+var ratios = []basis{ofValkey, ofRabbit, ofNATS, ofRaw, ofBase}
 
 func (t table) nameOf(b basis) string {
-	return [...]string{ofValkey: peer.NameValkey, ofRabbit: peer.NameRabbit, ofRaw: peer.NameRaw, ofBase: t.base}[b]
+	return [...]string{ofValkey: peer.NameValkey, ofRabbit: peer.NameRabbit, ofNATS: peer.NameNATSCluster, ofRaw: peer.NameRaw, ofBase: t.base}[b]
 }
 
 func (t table) header() []string {
@@ -84,7 +87,7 @@ func (r *Results) row(t table, f figure) []string {
 		}
 	}
 	for _, b := range ratios {
-		if b == ofRabbit && t.subject != peer.NameAMQP {
+		if b == ofRabbit && t.subject != peer.NameAMQP || b == ofNATS && t.subject != peer.NameCluster {
 			cells = append(cells, "")
 		} else {
 			cells = append(cells, number(r.relative(t.subject, f, b), "×"))
@@ -109,6 +112,8 @@ func (r *Results) relative(subject string, f figure, b basis) float64 {
 		return v / r.median(cmp.Or(f.base, f.workload), peer.NameValkey, f.metric)
 	case ofRabbit:
 		return v / r.median(f.workload, peer.NameRabbit, f.metric)
+	case ofNATS:
+		return v / r.median(f.workload, peer.NameNATSCluster, f.metric)
 	case ofRaw:
 		return v / r.median(f.workload, peer.NameRaw, f.metric)
 	case ofBase:

@@ -31,6 +31,7 @@ const (
 	absolute basis = iota
 	ofValkey
 	ofRabbit
+	ofNATS // Its cluster.
 	ofRaw
 	ofBase // weir's own figure in the base workload.
 )
@@ -94,6 +95,31 @@ var tables = []table{
 		{"w6: p50 at 10,000 msg/s, ms", "w6", "p50_ms", "", want(atMost, 0.5, ofRabbit)},
 		{"w6: p99 at 10,000 msg/s, ms", "w6", "p99_ms", "", want(atMost, 0.5, ofRabbit)},
 	}, peer.NameAMQP},
+	{"Three nodes", "", []figure{
+		{"w1: 1 waiting publisher, msg/s", "w1", rate, "", nil},
+		{"w2: 64 waiting publishers, msg/s", "w2", rate, "", nil},
+		{"w3: batches, msg/s", "w3", rate, "", nil},
+		{"w4: drain, msg/s", "w3", "drain_msg_per_s", "", nil},
+		{"w5: end to end, msg/s", "w5", rate, "", want(atLeast, 2, ofNATS)},
+		{"w5 with 4 KiB, msg/s", "w5-4k", rate, "", nil},
+		{"w6: p50 at 10,000 msg/s, ms", "w6", "p50_ms", "", nil},
+		{"w6: p99 at 10,000 msg/s, ms", "w6", "p99_ms", "", nil},
+		{"w5: peak memory of the largest node, MiB", "w5", "node1_mib", "", nil},
+		{"Of the second, MiB", "w5", "node2_mib", "", nil},
+		{"Of the third, MiB", "w5", "node3_mib", "", nil},
+	}, peer.NameCluster},
+	{"A node joins a backlog of 5 GB", "", []figure{
+		{"From its start to its vote, s", "join", "vote_s", "", nil},
+		{"It was killed after copying, GB", "join", "killed_at_gb", "", nil},
+		{"It wrote after that, GB", "join", "written_after_gb", "", nil},
+		{"Its peak memory, MiB", "join", "joiner_mib", "", nil},
+		{"The leader's meanwhile, MiB", "join", "leader_mib", "", nil},
+		{"Publish to handler before, p99, ms", "join", "before_p99_ms", "", nil},
+		{"Meanwhile, p50, ms", "join", "p50_ms", "", nil},
+		{"Meanwhile, p99, ms", "join", "p99_ms", "", nil},
+		{"Meanwhile, the longest, ms", "join", "max_ms", "", nil},
+		{"The backlog's drain from it, msg/s", "join", "drain_msg_per_s", "", nil},
+	}, peer.NameCluster},
 	{"w5 with a feature on, against plain w5", "plain", []figure{
 		{"Random priorities, msg/s", "w5-priority", rate, "w5", want(atLeast, 0.5, ofBase)},
 		{"10,000 random keys, msg/s", "w5-keys", rate, "w5", want(atLeast, 0.5, ofBase)},

@@ -26,10 +26,14 @@ type Workload struct {
 // Crashes says whether a trial begins with a [Spec.Crash] stage.
 func (w Workload) Crashes() bool { return w.crash != nil }
 
-func everyPeer(peer.Peer) bool    { return true }
-func servers(p peer.Peer) bool    { return p.Server != nil }
-func weirOnly(p peer.Peer) bool   { return p.Name == peer.NameWeir }
-func remoteOnly(p peer.Peer) bool { return p.Name == peer.NameRemote }
+func everyPeer(peer.Peer) bool     { return true }
+func servers(p peer.Peer) bool     { return p.Server != nil && !p.IsCluster() }
+func weirOnly(p peer.Peer) bool    { return p.Name == peer.NameWeir }
+func remoteOnly(p peer.Peer) bool  { return p.Name == peer.NameRemote }
+func clusterOnly(p peer.Peer) bool { return p.Name == peer.NameCluster }
+
+// singleWeir is for workloads that watch one process.
+func singleWeir(p peer.Peer) bool { return p.IsWeir() && !p.IsCluster() }
 
 func weirOrMonitored(p peer.Peer) bool { return weirOnly(p) || p.Name == peer.NameMonitored }
 
@@ -68,8 +72,9 @@ var All = []Workload{
 	{Name: "due-at-once", RunsOn: weirOnly, run: dueAtOnce, lean: true},
 	{Name: "burst", RunsOn: weirOnly, run: burst},
 
+	{Name: "join", RunsOn: clusterOnly, run: joinBacklog},
 	{Name: "crowd", RunsOn: remoteOnly, run: amidCrowd},
-	{Name: "soak", RunsOn: peer.Peer.IsWeir, run: soak, lean: true},
+	{Name: "soak", RunsOn: singleWeir, run: soak, lean: true},
 }
 
 // Groups names sets of workloads.

@@ -29,11 +29,11 @@ const (
 )
 
 var corners = []corner{
-	{"bodies", peer.Peer.IsWeir, bodySizes},
-	{"calls", peer.Peer.IsWeir, eachCall},
-	{"rules", peer.Peer.IsWeir, eachRule},
-	{"topics", peer.Peer.IsWeir, manyTopics},
-	{"operate", peer.Peer.IsWeir, operate},
+	{"bodies", singleWeir, bodySizes},
+	{"calls", singleWeir, eachCall},
+	{"rules", singleWeir, eachRule},
+	{"topics", singleWeir, manyTopics},
+	{"operate", singleWeir, operate},
 	{"files", weirOnly, files},
 	{"http", remoteOnly, plainHTTP},
 	{"grpc", remoteOnly, unaryGRPC},

@@ -47,9 +47,12 @@ func (t *trial) cpuTime() (time.Duration, error) {
 	if err != nil || t.server == nil {
 		return own.cpu, err
 	}
-	var server unix.Timespec
-	err = unix.ClockGettime(int32(^t.server.Pid()<<3|2), &server) // The clock that clock_getcpuclockid(3) names.
-	return own.cpu + time.Duration(server.Nano()), err
+	for _, pid := range t.server.Pids() {
+		var server unix.Timespec
+		err = errors.Join(err, unix.ClockGettime(int32(^pid<<3|2), &server)) // The clock that clock_getcpuclockid(3) names.
+		own.cpu += time.Duration(server.Nano())
+	}
+	return own.cpu, err
 }
 
 func readUsage() (usage, error) {

@@ -94,3 +94,20 @@ func DirSize(dir string) (size int64, err error) {
 	})
 	return size, err
 }
+
+// addNodeMemory adds the peak of each node of a cluster, the largest first.
+func (t *trial) addNodeMemory(m Metrics) error {
+	var peaks []float64
+	for _, pid := range t.server.Pids() {
+		peak, err := memoryMiB(pid, "VmHWM")
+		if err != nil {
+			return err
+		}
+		peaks = append(peaks, peak)
+	}
+	slices.Sort(peaks)
+	for i, peak := range peaks {
+		m[fmt.Sprintf("node%d_mib", len(peaks)-i)] = peak
+	}
+	return nil
+}

@@ -3,13 +3,11 @@ package workload
 import (
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
-	"runtime/pprof"
 	"slices"
 	"time"
 
 	"github.com/weirmq/weir/bench/internal/peer"
+	"github.com/weirmq/weir/bench/internal/profile"
 )
 
 // Spec describes a trial to the process that runs it.
@@ -50,7 +48,7 @@ func run(spec Spec, w Workload, p peer.Peer) (_ Metrics, err error) {
 		t.server.Profile = spec.Profile
 		defer t.server.Kill()
 	}
-	stopProfile, err := startProfile(spec.Profile)
+	stopProfile, err := profile.Start(spec.Profile)
 	if err != nil {
 		return nil, err
 	}
@@ -64,25 +62,9 @@ func run(spec Spec, w Workload, p peer.Peer) (_ Metrics, err error) {
 	if err = errors.Join(err, stopProfile()); err != nil {
 		return nil, err // With no Close, which may hang on what went wrong.
 	}
+	if p.IsCluster() {
+		t.fail(t.addNodeMemory(m))
+	}
 	m["messages"], m["duplicates"] = float64(t.sent), float64(t.duplicates.Load())
 	return m, errors.Join(t.failure(), t.q.Close())
-}
-
-func startProfile(prefix string) (stop func() error, err error) {
-	if prefix == "" {
-		return func() error { return nil }, nil
-	}
-	cpu, err := os.Create(prefix + ".cpu.prof")
-	if err != nil {
-		return nil, err
-	}
-	return func() error {
-		pprof.StopCPUProfile()
-		heap, err := os.Create(prefix + ".heap.prof")
-		if err != nil {
-			return errors.Join(err, cpu.Close())
-		}
-		runtime.GC() // A heap profile is as of the last collection.
-		return errors.Join(pprof.WriteHeapProfile(heap), heap.Close(), cpu.Close())
-	}, pprof.StartCPUProfile(cpu)
 }
