@@ -125,6 +125,20 @@ func (e *engine) proposeMembers(m *logpb.Members, done func(error)) {
 	e.seal()
 }
 
+// WindDown hands out nothing more in this term, and returns once all that was handed out is settled.
+func (b *Broker) WindDown(ctx context.Context) error {
+	_, err := ask(ctx, b, func(e *engine, reply func(struct{}, error)) {
+		e.await(ctx, func(err error) { reply(struct{}{}, err) }, func() bool {
+			settled := e.dispatcher.WindDown()
+			if settled {
+				reply(struct{}{}, nil)
+			}
+			return settled
+		})
+	})
+	return err
+}
+
 // Copy is a backup for another node, to be read with ReadBackup.
 type Copy struct {
 	Session     uint64

@@ -73,6 +73,28 @@ func TestRollingRestartHandsOverAndCopiesNothing(t *testing.T) {
 	})
 }
 
+func TestHandoverWaitsAWhileForWhatIsInFlight(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.publish(3)
+		old := r.leader()
+		r.with(old, func(mq *weir.Client) {
+			held, err := mq.Receive(r.Context(), "t", "s", 2)
+			r.must(err)
+			resigned := make(chan error)
+			go func() { resigned <- r.machines[old].node.Resign(r.Context()) }()
+			time.Sleep(time.Second)
+			r.publishTo(mq, 1)
+			r.must(mq.Ack(r.Context(), held[0]))
+			if ds, err := mq.Receive(r.Context(), "t", "s", 1); !errors.Is(err, weir.ErrUnavailable) {
+				r.Errorf("a leader on its way out gave %d messages and %v", len(ds), err)
+			}
+			r.must(<-resigned)
+		})
+		r.published = r.published[1:]
+		r.with(r.leader(old), r.takeFrom)
+	})
+}
+
 func TestFollowerCatchesUpFromBeforeItsLeadersCheckpoint(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		r.publish(5)

@@ -1,12 +1,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/weirmq/weir/internal/api"
 )
+
+// settleTicks is how long consumers get to settle what they hold before a handover, since the next leader knows of no lease.
+const settleTicks = 40
 
 var errNoHeir = fmt.Errorf("%w: no other node that votes can be reached and has caught up", api.ErrInvalid)
 
@@ -32,6 +36,13 @@ func (n *Node) handOver(ctx context.Context, address string) error {
 	heir, err := n.chooseHeir(&f, address)
 	if err != nil {
 		return err
+	}
+	if f.tenure != nil {
+		settling, cancel := context.WithTimeout(ctx, n.ticks(settleTicks))
+		_ = f.tenure.broker.WindDown(settling) // What is left is delivered again.
+		cancel()
+		later, _ := n.chooseHeir(&f, address)
+		heir = cmp.Or(later, heir) // The term must end now, whoever is left.
 	}
 	r.handOver(heir)
 	patient, cancel := context.WithTimeout(ctx, n.ticks(4*electionTicks))

@@ -54,6 +54,7 @@ type Dispatcher struct {
 	keysWaitUntil        int64           // An uptime.
 	unsettled            map[uint64]bool // The subscriptions whose keys wait until then.
 	diskFull             bool
+	windingDown          bool
 	expiring             []*sub // Those that may have messages with a TTL in flight.
 	urgent               bool
 	handout              Handout
@@ -119,6 +120,17 @@ func (d *Dispatcher) Stop(err error) {
 		s.endConsumers(err)
 		s.releaseAll()
 	}
+}
+
+// WindDown hands out nothing more in this term, and reports whether all that was handed out is settled.
+func (d *Dispatcher) WindDown() bool {
+	d.windingDown = true
+	for _, s := range d.subs {
+		if s.inFlight > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // RevokeAll tells every consumer that its leases end with the term.

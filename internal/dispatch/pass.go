@@ -20,7 +20,7 @@ func (s *sub) pass() {
 		s.reviewOutage()
 	}
 	switch {
-	case s.Settings.Paused || s.Sweeping() || s.heldBack() || s.d.q.Index() < s.requeuedIn:
+	case s.Settings.Paused || s.d.windingDown || s.Sweeping() || s.heldBack() || s.d.q.Index() < s.requeuedIn:
 	case s.breaker.IsOpen():
 		s.probe()
 	default:

@@ -26,8 +26,8 @@ import (
 	"github.com/weirmq/weir/server"
 )
 
-// resignWait bounds the handing over, which takes milliseconds unless the others are away.
-const resignWait = 3 * time.Second
+// resignWait bounds the handing over, which takes milliseconds unless consumers are slow or the others are away.
+const resignWait = 5 * time.Second
 
 // The network carries any packet that the cluster sends.
 const _ = uint(peer.MaxPacketBytes - cluster.MaxPacketBytes)
