@@ -19,7 +19,7 @@ type inventory struct {
 
 // audit compares the broker with the ledger while no client runs, and so ends
 // every doubt: what a recovery shows must last. It reports false if a fault cut it short.
-func (l *life) audit() bool {
+func (l *shift) audit() bool {
 	inv, err := l.takeInventory()
 	l.vet("the audit", err)
 	return err == nil && l.believe(func() {
@@ -29,7 +29,7 @@ func (l *life) audit() bool {
 	})
 }
 
-func (l *life) takeInventory() (inventory, error) {
+func (l *shift) takeInventory() (inventory, error) {
 	described, err := l.broker.Admin().Describe(context.Background(), &weirv1.DescribeRequest{})
 	inv := inventory{described.GetTopics(), map[*topic][]*weirv1.StoredMessage{}}
 	for _, t := range l.topics {
@@ -46,7 +46,7 @@ var everyState = []weirv1.State{
 }
 
 // list reads the delayed messages first, so that one which falls due between two pages is not missed.
-func (l *life) list(t *topic) (all []*weirv1.StoredMessage, err error) {
+func (l *shift) list(t *topic) (all []*weirv1.StoredMessage, err error) {
 	for _, states := range [][]weirv1.State{everyState[:1], everyState[1:]} {
 		page, err := listMessages(l.broker, &weirv1.Selector{Topic: t.name, States: states})
 		if err != nil {

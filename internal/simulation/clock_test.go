@@ -42,7 +42,7 @@ func (c *clock) step(by time.Duration) time.Duration {
 	if by == farAhead && c.offset > farAhead/2 {
 		by = -by
 	}
-	c.set(c.offset + by)
+	c.move(c.offset + by)
 	return by
 }
 
@@ -50,10 +50,16 @@ func (c *clock) step(by time.Duration) time.Duration {
 func (c *clock) passLatest() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.set(c.latest)
+	c.move(c.latest)
 }
 
 func (c *clock) set(offset time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.move(offset)
+}
+
+func (c *clock) move(offset time.Duration) {
 	if c.moves.steps++; (offset - c.offset).Abs() > dedupWindow {
 		c.moves.leaps++
 	}

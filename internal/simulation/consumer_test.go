@@ -11,7 +11,7 @@ import (
 )
 
 // consume is a consumer that attaches again and again. A diligent one acks everything.
-func (l *life) consume(d dice, s *sub, diligent bool) {
+func (l *shift) consume(d dice, s *sub, diligent bool) {
 	for l.rest(d, l.pace) {
 		spec := api.Consumer{
 			Topic: s.topic.name, Subscription: s.name, Name: fmt.Sprint("consumer-", d.IntN(3)), Process: d.Uint64(),
@@ -29,13 +29,13 @@ func (l *life) consume(d dice, s *sub, diligent bool) {
 	}
 }
 
-func (l *life) now() (tick int) {
+func (l *shift) now() (tick int) {
 	l.locked(func() { tick = l.tick() })
 	return tick
 }
 
 // receive settles one Recv's deliveries, and reports whether the stream is still good.
-func (l *life) receive(d dice, s *sub, stream api.Stream, attachedAt int, diligent bool) bool {
+func (l *shift) receive(d dice, s *sub, stream api.Stream, attachedAt int, diligent bool) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), max(4*l.pace, time.Second))
 	defer cancel()
 	askedAt := l.now()

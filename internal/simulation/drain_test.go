@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/disk"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
@@ -16,8 +17,10 @@ const (
 	largestEntry = 64 << 10
 )
 
-// drain is the last life: all that is owed is delivered, and the disk is given back.
-func (l *life) drain() {
+var draining = workload{pace: 20 * time.Millisecond}
+
+// drain is the last shift: all that is owed is delivered, and the disk is given back.
+func (l *shift) drain() {
 	for _, s := range l.subs {
 		if s.seeking {
 			l.seek(l.dice, s)
@@ -40,13 +43,17 @@ func (l *life) drain() {
 	}
 	// There remain the active segment and the next.
 	limit := l.opts.SegmentBytes + max(l.opts.SegmentBytes, largestEntry)
-	if !l.eventually(func() bool { n, bytes := segmentsOn(l.disk); return n <= 2 && bytes <= limit }) {
-		n, bytes := segmentsOn(l.disk)
-		l.failf("everything is finished, and the log still has %d segments of %d bytes in all", n, bytes)
+	var disks []*disk.Mem
+	l.locked(func() { disks = l.host.disks() })
+	for _, fs := range disks {
+		if !l.eventually(func() bool { n, bytes := segmentsOn(fs); return n <= 2 && bytes <= limit }) {
+			n, bytes := segmentsOn(fs)
+			l.failf("everything is finished, and the log still has %d segments of %d bytes in all", n, bytes)
+		}
 	}
 }
 
-func (l *life) eventually(holds func() bool) bool {
+func (l *shift) eventually(holds func() bool) bool {
 	for range drainRounds {
 		if holds() {
 			return true
@@ -59,7 +66,7 @@ func (l *life) eventually(holds func() bool) bool {
 }
 
 // drainSome fills a gap in some Seq and redrives the dead. It returns a topic that is not empty yet, if any.
-func (l *life) drainSome() *weirv1.Topic {
+func (l *shift) drainSome() *weirv1.Topic {
 	gaps := false
 	if l.locked(func() { gaps = len(l.unsent) > 0 }); gaps {
 		l.send(l.dice, func(b *batch) {

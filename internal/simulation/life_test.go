@@ -1,11 +1,9 @@
 package simulation
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -14,22 +12,14 @@ import (
 	"github.com/weirmq/weir/internal/disk"
 )
 
-// patience is the virtual time after which a call counts as hung.
-const patience = 5 * time.Minute
-
 // life is one run of the process.
 //
 // A goroutine cannot be killed, so the broker outlives a power cut as a ghost:
 // its disk fails every call, and nothing that it says is believed.
 type life struct {
-	*world
+	*shift
 	plan
-	disk    *disk.Mem
-	broker  *broker.Broker
-	clients sync.WaitGroup
-	// resting ends when the clients should make no new calls.
-	resting context.Context
-	stop    context.CancelFunc
+	disk *disk.Mem
 
 	// Guarded by world.mu.
 	latencies  dice
@@ -43,23 +33,21 @@ type life struct {
 }
 
 func (w *world) newLife(p plan) *life {
-	l := &life{world: w, plan: p, disk: w.fs, latencies: w.dice.fork(), recovering: true, cutSeed: w.dice.Uint64()}
-	l.resting, l.stop = context.WithCancel(context.Background())
+	l := &life{plan: p, disk: w.fs, latencies: w.dice.fork(), recovering: true, cutSeed: w.dice.Uint64()}
+	l.shift = w.newShift(l, w.dice, p.workload)
 	return l
 }
 
 // live opens the broker, audits it, runs body and brings the ending about.
-func (l *life) live(body func(*life)) {
+func (l *life) live(body func(*shift)) {
 	if !l.beginsFull {
 		clearDisk(l.disk)
 	}
 	l.disk.SetHook(l.hook)
 	l.within("Open", l.open)
 	if l.broker != nil {
-		ready := false
-		l.within("the audit", func() { ready = l.audit() && l.declare() })
-		if ready {
-			body(l)
+		if l.prepare() {
+			body(l.shift)
 		}
 		if l.closes || l.ending == closeCleanly {
 			l.close()
@@ -80,7 +68,21 @@ func (l *life) open() {
 		l.note("  Open: %v", err)
 	}
 	l.vet("Open", err)
-	l.locked(func() { l.broker, l.recovering = b, false })
+	l.locked(func() {
+		if l.recovering = false; err == nil {
+			l.broker = b
+		}
+	})
+}
+
+func (l *life) isGhost() bool { return l.ghost }
+
+func (l *life) disks() []*disk.Mem { return []*disk.Mem{l.disk} }
+
+func (l *life) excuses(err error) bool {
+	return !errors.Is(err, api.ErrCorrupt) && (!l.failedAt.IsZero() ||
+		errors.Is(err, api.ErrClosed) && l.resting.Err() != nil ||
+		strings.Contains(err.Error(), disk.ErrNoSpace.Error()) && !l.onlyCuts)
 }
 
 // Write takes a line of the broker's log.
@@ -105,69 +107,6 @@ func (l *life) close() {
 		l.locked(func() { l.closed = err == nil })
 	})
 	l.within("a client's call", l.clients.Wait)
-}
-
-func (l *life) within(what string, call func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		call()
-	}()
-	select {
-	case <-done:
-	case <-time.After(patience):
-		l.failf("%s hangs", what)
-		<-done // The bubble panics, and shows where.
-	}
-}
-
-func (l *life) locked(do func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	do()
-}
-
-// believe runs learn, and reports true, unless the broker is a ghost.
-func (l *life) believe(learn func()) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.ghost {
-		learn()
-	}
-	return !l.ghost
-}
-
-// rest waits for up to limit, and reports whether the client should go on.
-func (l *life) rest(d dice, limit time.Duration) bool { return l.sleep(d.upTo(limit)) }
-
-func (l *life) sleep(wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-	case <-l.resting.Done():
-	}
-	return l.resting.Err() == nil && !l.failed.Load()
-}
-
-// vet fails the seed for an error that no fault so far can excuse.
-func (l *life) vet(what string, err error) {
-	if err == nil {
-		return
-	}
-	if strings.Contains(err.Error(), recoveredPanic) {
-		l.failf("%s: %v", what, err)
-	}
-	l.believe(func() {
-		switch {
-		case errors.Is(err, api.ErrCorrupt):
-		case !l.failedAt.IsZero(),
-			errors.Is(err, api.ErrFull),
-			errors.Is(err, context.DeadlineExceeded),
-			errors.Is(err, api.ErrClosed) && l.resting.Err() != nil,
-			strings.Contains(err.Error(), disk.ErrNoSpace.Error()) && !l.onlyCuts:
-			return
-		}
-		l.failf("%s: %v", what, err)
-	})
 }
 
 func (l *life) hook(op disk.Op) error {
@@ -256,52 +195,4 @@ func (l *life) die(at string) {
 	if l.tally.cuts.Add(1); l.recovering {
 		l.tally.cutsInRecovery.Add(1)
 	}
-}
-
-// work runs a changing cast of clients for the life's duration.
-func (l *life) work() {
-	start := func(client func(dice)) {
-		d := l.dice.fork()
-		l.clients.Go(func() { client(d) })
-	}
-	if l.asyncOnly {
-		start(l.trickle)
-		l.sleep(l.duration)
-		return
-	}
-	for publisher := range 1 + l.dice.IntN(3) {
-		start(func(d dice) { l.publish(d, publisher) })
-	}
-	for _, s := range l.subs {
-		for range pick(l.dice, 0, 1, 1, 1, 2) {
-			if s.topic.name != archive {
-				start(func(d dice) { l.consume(d, s, false) })
-			}
-		}
-	}
-	start(l.operate)
-	l.sleep(l.duration)
-}
-
-// submit calls learn with the Txn's result, the moment that there is one, unless a ghost gave it.
-func (l *life) submit(d dice, txn *api.Txn, learn func(api.Result)) <-chan api.Result {
-	ctx, cancel := context.Background(), func() {}
-	if d.oneIn(4) {
-		ctx, cancel = context.WithTimeout(ctx, d.upTo(l.pace))
-	}
-	results, answered := make(chan api.Result, 1), false
-	l.clients.Add(1)
-	l.broker.Submit(ctx, txn, func(r api.Result) {
-		again := false
-		if l.locked(func() { again, answered = answered, true }); again {
-			l.failf("a Txn was answered twice")
-			return
-		}
-		cancel()
-		l.vet("Submit", r.Err)
-		l.believe(func() { learn(r) })
-		results <- r
-		l.clients.Done()
-	})
-	return results
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // declare makes the topics and subscriptions that may not exist yet, and reports whether all now do.
-func (l *life) declare() bool {
+func (l *shift) declare() bool {
 	for _, t := range l.topics {
 		if !t.version.exists() && !l.setTopic(t, time.Second) {
 			return false
@@ -25,7 +25,7 @@ func (l *life) declare() bool {
 }
 
 // operate is the one client that makes admin calls.
-func (l *life) operate(d dice) {
+func (l *shift) operate(d dice) {
 	work, replay := l.topic(jobs).subs[0], l.topic(jobs).subs[1]
 	for l.rest(d, l.pace) {
 		switch action := d.IntN(10); {
@@ -48,7 +48,7 @@ func (l *life) operate(d dice) {
 }
 
 // set writes a version to a register by way of call, and reports whether that was confirmed.
-func (l *life) set(r *register, version int64, call func() error) (confirmed bool) {
+func (l *shift) set(r *register, version int64, call func() error) (confirmed bool) {
 	l.locked(func() { *r = append(*r, version) })
 	err := call()
 	l.vet("changing settings", err)
@@ -62,11 +62,11 @@ func (l *life) set(r *register, version int64, call func() error) (confirmed boo
 	return confirmed
 }
 
-func (l *life) setTopic(t *topic, retain time.Duration) bool {
+func (l *shift) setTopic(t *topic, retain time.Duration) bool {
 	return l.setTopicIn(&t.version, t, retain)
 }
 
-func (l *life) setTopicIn(r *register, t *topic, retain time.Duration) bool {
+func (l *shift) setTopicIn(r *register, t *topic, retain time.Duration) bool {
 	l.lastVersion++
 	return l.set(r, l.lastVersion, func() error {
 		_, err := l.broker.Admin().SetTopic(context.Background(), &weirv1.SetTopicRequest{Topic: t.name, Settings: t.settings(l.lastVersion, retain)})
@@ -74,7 +74,7 @@ func (l *life) setTopicIn(r *register, t *topic, retain time.Duration) bool {
 	})
 }
 
-func (l *life) setSub(s *sub) bool {
+func (l *shift) setSub(s *sub) bool {
 	l.lastVersion++
 	return l.set(&s.version, l.lastVersion, func() error {
 		req := &weirv1.SetSubscriptionRequest{Topic: s.topic.name, Subscription: s.name, Settings: s.settings(l.lastVersion)}
@@ -83,7 +83,7 @@ func (l *life) setSub(s *sub) bool {
 	})
 }
 
-func (l *life) toggleScratch() {
+func (l *shift) toggleScratch() {
 	if !l.scratch.exists() {
 		l.setTopicIn(&l.scratch, &topic{name: scratch}, -1)
 		return
@@ -94,7 +94,7 @@ func (l *life) toggleScratch() {
 	})
 }
 
-func (l *life) seek(d dice, s *sub) {
+func (l *shift) seek(d dice, s *sub) {
 	to := &weirv1.Point{}
 	l.locked(func() {
 		if m := l.recent(d, s); m != nil {
@@ -121,7 +121,7 @@ func (s *sub) forget() {
 }
 
 // remove cancels a message, or purges it from s.
-func (l *life) remove(d dice, s *sub, action weirv1.Action) {
+func (l *shift) remove(d dice, s *sub, action weirv1.Action) {
 	var standings []*standing
 	selector := &weirv1.Selector{Topic: s.topic.name}
 	l.locked(func() {
@@ -149,7 +149,7 @@ func (l *life) remove(d dice, s *sub, action weirv1.Action) {
 	}
 }
 
-func (l *life) revive(s *sub, action weirv1.Action) {
+func (l *shift) revive(s *sub, action weirv1.Action) {
 	selector := &weirv1.Selector{Topic: s.topic.name, Subscription: s.name}
 	_, err := l.broker.Admin().ChangeMessages(context.Background(), &weirv1.ChangeMessagesRequest{Selector: selector, Action: action})
 	l.vet(action.String(), err)

@@ -25,10 +25,7 @@ type plan struct {
 	// closes has the work followed by Close, with the ending still to come.
 	closes bool
 
-	pace     time.Duration // The longest that a client rests between two calls.
-	duration time.Duration
-	// asyncOnly leaves the Async topic's publisher to work alone, so that nothing else syncs the log.
-	asyncOnly bool
+	workload
 	// The longest that a sync takes.
 	logLatency, indexLatency time.Duration
 
@@ -62,12 +59,11 @@ func (w *world) planLife(last plan) plan {
 		ending:       cutPower,
 		end:          newTrigger(d),
 		closes:       d.oneIn(4),
-		pace:         pick(d, 2*time.Millisecond, 30*time.Millisecond, 300*time.Millisecond, time.Second, 10*time.Second),
+		workload:     workload{pace: pick(d, 2*time.Millisecond, 30*time.Millisecond, 300*time.Millisecond, time.Second, 10*time.Second)},
 		logLatency:   pick(d, 0, time.Millisecond, 2*time.Millisecond),
 		indexLatency: pick(d, 0, time.Millisecond, 100*time.Millisecond),
-		asyncOnly:    d.oneIn(8),
 	}
-	p.duration = d.upTo(10 * p.pace)
+	p.asyncOnly, p.duration = d.oneIn(8), d.upTo(10*p.pace)
 	if d.oneIn(6) {
 		p.step, p.stepBy = newTrigger(d), pick(d, -time.Hour, -time.Second, time.Second, time.Hour, farAhead)
 	}

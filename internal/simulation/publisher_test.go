@@ -9,7 +9,7 @@ import (
 )
 
 // publish is a publisher. Each has keys of its own, whose order is that of its calls.
-func (l *life) publish(d dice, publisher int) {
+func (l *shift) publish(d dice, publisher int) {
 	for l.rest(d, l.pace) {
 		answer := l.send(d, func(b *batch) { l.compose(d, b, publisher) })
 		if !d.oneIn(4) {
@@ -19,14 +19,14 @@ func (l *life) publish(d dice, publisher int) {
 }
 
 // trickle publishes to the Async topic alone.
-func (l *life) trickle(d dice) {
+func (l *shift) trickle(d dice) {
 	for l.rest(d, max(l.pace/4, time.Millisecond)) {
 		<-l.send(d, func(b *batch) { l.add(b, api.Message{}, bodySize(d), logs) })
 	}
 }
 
 // send publishes the messages that compose adds to a batch, as one Txn.
-func (l *life) send(d dice, compose func(*batch)) <-chan api.Result {
+func (l *shift) send(d dice, compose func(*batch)) <-chan api.Result {
 	b := &batch{why: "in doubt"}
 	l.locked(func() { compose(b) })
 	return l.submit(d, &api.Txn{Publishes: b.publishes()}, func(r api.Result) { l.published(b, r) })

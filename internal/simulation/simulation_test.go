@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -25,26 +26,30 @@ const (
 )
 
 var (
-	firstSeed = flag.Uint64("first-seed", 1, "the first seed that TestSimulation runs")
-	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds TestSimulation runs")
+	firstSeed = flag.Uint64("first-seed", 1, "the first seed to run")
+	seeds     = flag.Uint64("seeds", 0, "how many seeds to run, if not the usual few")
 )
 
 func TestSimulation(t *testing.T) {
 	var sum tally
 	t.Cleanup(func() { t.Log(&sum) })
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+	runSeeds(t, defaultSeeds, &sum, (*world).run)
+}
+
+func runSeeds(t *testing.T, usual uint64, sum *tally, run func(*world)) {
+	for seed := *firstSeed; seed < *firstSeed+cmp.Or(*seeds, usual); seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			if sum.failures.Load() > 0 {
 				return // One story is enough to read.
 			}
-			w := newWorld(t, seed, &sum)
+			w := newWorld(t, seed, sum)
 			watchdog := time.AfterFunc(spinLimit, func() {
 				debug.SetTraceback("all")
 				panic(w.report("it hangs in real time"))
 			})
 			defer watchdog.Stop()
-			synctest.Test(t, func(*testing.T) { w.run() })
+			synctest.Test(t, func(*testing.T) { run(w) })
 		})
 	}
 }
@@ -98,17 +103,20 @@ func newWorld(t *testing.T, seed uint64, sum *tally) *world {
 	return w
 }
 
-func (w *world) run() {
+func (w *world) liveThrough(cuts int) {
 	var p plan
-	for n := 1; w.cuts < cutsPerSeed && !w.failed.Load(); n++ {
+	for n := 1; w.cuts < cuts && !w.failed.Load(); n++ {
 		p = w.planLife(p)
 		w.note("life %d: %v", n, p)
-		w.newLife(p).live((*life).work)
+		w.newLife(p).live((*shift).work)
 	}
-	if !w.failed.Load() {
+}
+
+func (w *world) run() {
+	if w.liveThrough(cutsPerSeed); !w.failed.Load() {
 		w.note("last life: no faults")
 		w.clock.passLatest()
-		w.newLife(plan{ending: closeCleanly, pace: 20 * time.Millisecond}).live((*life).drain)
+		w.newLife(plan{ending: closeCleanly, workload: draining}).live((*shift).drain)
 	}
 }
 

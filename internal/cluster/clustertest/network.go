@@ -87,6 +87,9 @@ func (p port) Call(ctx context.Context, to string, request []byte) ([]byte, erro
 		return nil, errNoRoute
 	}
 	answer := node.Answer(ctx, request)
+	if p.node(to) != node { // It was taken off meanwhile.
+		return nil, errNoRoute
+	}
 	return answer, p.travel(ctx, to, p.address)
 }
 
