@@ -315,11 +315,16 @@ func (p *process) hook(op disk.Op) error {
 	}
 	err := error(syscall.EIO)
 	p.believe(func() {
-		if sprung != failCall && !p.broken {
+		if sprung != failCall && !p.broken || !p.mayFail(op) {
 			err = nil
 		}
 	})
 	return err
+}
+
+// mayFail keeps damage to one machine: a segment that cannot be read is as good as lost.
+func (p *process) mayFail(op disk.Op) bool {
+	return op.Kind != disk.OpRead || p.site.wounded == p.machine
 }
 
 // spring counts a call, and returns the mishap that it meets, if any. It needs world.mu.
@@ -327,7 +332,7 @@ func (p *process) spring(op disk.Op, syncing bool) mishap {
 	s, t := p.site, p.trap
 	// Virtual time would stand still if a call hung under one of Pebble's mutexes.
 	canHang := syncing || op.Kind == disk.OpWrite && !strings.Contains(op.Path, datadir.IndexName)
-	if t == nil || !t.fired() && !t.fires(op, false) || t.mishap == hangCall && !canHang {
+	if t == nil || !t.fired() && !t.fires(op, false) || t.mishap == hangCall && !canHang || t.mishap == failCall && !p.mayFail(op) {
 		return ""
 	}
 	p.trap = nil
@@ -344,7 +349,7 @@ func (p *process) spring(op disk.Op, syncing bool) mishap {
 			s.end(m, cutPower, "the same moment")
 		}
 	case failCall, failForGood:
-		p.spoilt, p.broken = true, t.mishap == failForGood
+		p.spoilt, p.broken = true, p.broken || t.mishap == failForGood
 	default:
 	}
 	return t.mishap
