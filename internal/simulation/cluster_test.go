@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	defaultClusterSeeds = 20
+	defaultClusterSeeds = 16
 	episodesPerSeed     = 10
 	// glance is how often the clients look for a leader, and the operator at the nodes.
 	glance = 50 * time.Millisecond

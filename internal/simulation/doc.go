@@ -9,11 +9,18 @@
 // every delivery, and an audit compares it with all that the broker holds after
 // each recovery. The last life has no faults, and must drain the queue.
 //
+// TestCluster gives the same clients, ledger and audit to each term of three
+// nodes. Episodes bring a bad network, partitions, power cuts of one node or of
+// all, failed and hanging calls, full disks, clock steps and changes of members.
+// One node at a time may be wounded, by a flipped bit or a wipe. The cluster must
+// heal by itself, no other node may find damage, and the replicas must agree.
+//
 // A seed fixes the plan and each client's choices, but not the order in which
 // goroutines run, so a failure may take several tries to repeat:
 //
 //	go test ./internal/simulation -run Simulation -first-seed 1234 -seeds 1 -count 100
 //	go test ./internal/simulation -run Simulation -first-seed 10000 -seeds 5000 -v
+//	go test ./internal/simulation -run Cluster -first-seed 10000 -seeds 1000 -v
 //
 // The other tests each stage one fault. Those behind the build tag smalldisk
 // fill a real file system, which should be empty and of 16 to 256 MiB:

@@ -206,10 +206,8 @@ func (p *process) disks() (all []*disk.Mem) {
 
 func (p *process) excuses(err error) bool {
 	says := func(cause error) bool { return strings.Contains(err.Error(), cause.Error()) }
-	if says(api.ErrCorrupt) {
-		return p.site.wounded == p.machine
-	}
-	return p.spoilt || errors.Is(err, api.ErrUnavailable) || errors.Is(err, context.Canceled) || says(disk.ErrNoSpace)
+	// Damage is for the node to mend, and neither stops it nor reaches a client.
+	return !says(api.ErrCorrupt) && (p.spoilt || errors.Is(err, api.ErrUnavailable) || errors.Is(err, context.Canceled) || says(disk.ErrNoSpace))
 }
 
 // milestones are counted when a node logs them.

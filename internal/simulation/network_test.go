@@ -115,6 +115,9 @@ func newPolls() polls { return polls{map[uint64]uint64{}, map[ballot]uint64{}} }
 // overhear checks an election as it happens. A second leader needs a power cut and two
 // candidates within a moment, which few seeds have, so each vote must be durable when it is cast.
 func (p *process) overhear(packet []byte) {
+	if len(packet) > 200 { // Entries, which cost much to decode and tell no more than a heartbeat.
+		return
+	}
 	s, m := p.site, &raftpb.Message{}
 	_, head := protowire.ConsumeBytes(packet)
 	if err := proto.Unmarshal(packet[head:], m); err != nil {
