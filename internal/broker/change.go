@@ -96,7 +96,7 @@ func (c *changer) step(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-c.b.done:
-			return api.ErrClosed
+			return c.b.errClosing()
 		}
 	}
 	changed, err := control(ctx, c.b, &logpb.Control{Command: &logpb.Control_Change{Change: change}}, func(_ *engine, out *queue.Outcome) func() (int64, bool) {

@@ -32,6 +32,14 @@ func (deposedError) Error() string {
 }
 func (deposedError) Unwrap() []error { return []error{api.ErrUnavailable, api.ErrClosed} }
 
+// errClosing refuses a call because of Close. In a cluster, another node takes over.
+func (s *shared) errClosing() error {
+	if s.opts.Cluster != nil {
+		return ErrDeposed
+	}
+	return api.ErrClosed
+}
+
 func (e *engine) startReplica() {
 	e.replica = e.opts.Cluster.Replicate(commit.Opening{
 		Log: e.log, Term: e.q.Term(), Index: e.q.Index(), End: e.applied, Undecided: e.undecided,
@@ -93,6 +101,18 @@ func (e *engine) yieldsTo(err error) bool {
 	}
 	e.fault = err
 	return true
+}
+
+// offerToYield is yieldsTo for a caller's goroutine. If the engine does stop, the caller must ask the next leader.
+func (b *Broker) offerToYield(ctx context.Context, damage error) error {
+	if b.opts.Cluster == nil {
+		return nil
+	}
+	yielded, err := ask(ctx, b, func(e *engine, reply func(bool, error)) { reply(e.yieldsTo(damage), nil) })
+	if yielded {
+		return ErrDeposed
+	}
+	return err
 }
 
 // ChangeMembers commits what change makes of the members, unless that is nil. change

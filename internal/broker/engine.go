@@ -232,11 +232,11 @@ func (e *engine) checkWaits() {
 // beginClose ends all that waits, and proposes a last entry, which records the running time.
 func (e *engine) beginClose() {
 	e.closing = true
-	e.refuseWaiting(api.ErrClosed)
+	e.refuseWaiting(e.errClosing())
 	if e.q.Remote() && !e.dispatcher.RemoteKeys() {
 		e.propose(remoteConsumers(false), nil)
 	}
-	e.dispatcher.Stop(api.ErrClosed)
+	e.dispatcher.Stop(e.errClosing())
 	e.cancelMove()
 	e.openEntry().urgent = true
 }
@@ -284,7 +284,7 @@ func (e *engine) stop(cause error) error {
 	}
 	if cause == nil {
 		e.background.Wait()
-		return e.close(true)
+		return e.close(e.replica == nil || !e.replica.InDoubt())
 	}
 	// Closing the index is what ends a wait for its flush.
 	_ = e.index.Close()

@@ -43,15 +43,19 @@ func (l *listing) add(e *engine, m match) *weirv1.StoredMessage {
 
 // readRecords fills in the records, and keeps only those with the key, if one is
 // given. It reports false if any has been moved, and the listing must be made again.
-func (l *listing) readRecords(key []byte) (complete bool, err error) {
+func (l *listing) readRecords(ctx context.Context, b *Broker, key []byte) (complete bool, err error) {
+	var damage error
 	complete = true
 	err = (&payload.Reader{Log: l.log}).Read(l.places, func(i int, record api.Record, err error) {
 		if l.messages[i].Record = record; errors.Is(err, commitlog.ErrRemoved) {
 			complete = false
 		} else if err != nil {
-			l.messages[i].Damage = err.Error()
+			l.messages[i].Damage, damage = err.Error(), err
 		}
 	})
+	if err == nil && damage != nil {
+		err = b.offerToYield(ctx, damage)
+	}
 	kept := 0
 	for i, m := range l.messages {
 		var f api.Fields
@@ -86,7 +90,7 @@ func (a admin) list(ctx context.Context, sc *scan, limit int, standings bool) (*
 		if err != nil {
 			return nil, err
 		}
-		if complete, err := l.readRecords(sc.key); complete || err != nil {
+		if complete, err := l.readRecords(ctx, a.b, sc.key); complete || err != nil {
 			return l, err
 		}
 	}

@@ -105,7 +105,7 @@ func (s *stream) attach(e *engine) error {
 	case spec.Number != 0 && spec.Number != sub.Number:
 		return fmt.Errorf("%w: subscription %q has been deleted", api.ErrNotFound, spec.Subscription)
 	case e.closing:
-		return api.ErrClosed
+		return e.errClosing()
 	case spec.Remote && !e.q.Remote():
 		return errUnannounced
 	}

@@ -80,7 +80,7 @@ func (a admin) Tail(ctx context.Context, req *weirv1.TailRequest) (*weirv1.TailR
 		if err != nil {
 			return nil, err
 		}
-		if complete, err := l.readRecords(nil); complete || err != nil {
+		if complete, err := l.readRecords(ctx, a.b, nil); complete || err != nil {
 			return &weirv1.TailResponse{Messages: l.messages, Cursor: to.encode()}, err
 		}
 	}

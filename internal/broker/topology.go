@@ -118,7 +118,7 @@ func (a admin) AwaitDeadLetters(ctx context.Context, req *weirv1.AwaitDeadLetter
 		if err != nil {
 			return nil, err
 		}
-		if complete, err := p.readRecords(nil); err != nil {
+		if complete, err := p.readRecords(ctx, a.b, nil); err != nil {
 			return nil, err
 		} else if complete {
 			return &weirv1.AwaitDeadLettersResponse{DeadLetters: p.dead}, nil

@@ -82,7 +82,7 @@ func (n *Node) answer(ctx context.Context, req *peerpb.Request, res *peerpb.Resp
 	case req.GetAsk() != nil:
 		res.Who = &peerpb.Who{
 			Process: n.process, Cluster: f.cluster, Id: f.id, Enlisted: f.enlisted, HasLog: f.members != nil, HasData: n.hadData,
-			Leader: f.members.ByID(f.leader).GetAddress(), Addresses: n.opts.Addresses,
+			Leader: f.leaderAt, Addresses: n.opts.Addresses,
 		}
 	case f.cluster == 0:
 		err = errNoLog

@@ -30,7 +30,6 @@ func (n *Node) catchUp(ctx context.Context, copied chan<- lastEntry) {
 	c := copier{Node: n}
 	for leftovers := true; n.sleep(ctx, standingTicks); {
 		f := n.roster.read()
-		leader := f.members.ByID(f.leader).GetAddress()
 		select {
 		case <-n.behind:
 		default:
@@ -39,11 +38,11 @@ func (n *Node) catchUp(ctx context.Context, copied chan<- lastEntry) {
 			}
 			continue
 		}
-		if leader == "" || leader == f.self {
+		if f.leaderAt == "" || f.leaderAt == f.self {
 			continue
 		}
 		leftovers = true
-		switch last, err := c.fetch(ctx, leader, nil, max(f.commit, 1)); {
+		switch last, err := c.fetch(ctx, f.leaderAt, nil, max(f.commit, 1)); {
 		case ctx.Err() != nil:
 		case err != nil:
 			n.log.Warn("weir is too far behind its leader's log, could not copy the data instead, and will try again", "error", err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/api"
 )
 
 func TestLeaderThatIsCutOffConfirmsNothing(t *testing.T) {
@@ -36,6 +37,18 @@ func TestLeaderThatIsCutOffConfirmsNothing(t *testing.T) {
 				r.Errorf("the broker of an old term gave %v", err)
 			}
 		})
+	})
+}
+
+func TestConsumerOfALeaderThatClosesIsToldToTryAgain(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		leader := r.leader()
+		stream, err := r.machines[leader].node.Role().Broker.Attach(r.Context(), api.Consumer{Topic: "t", Subscription: "s"})
+		r.must(err)
+		r.stop(leader)
+		if _, err := stream.Recv(r.Context()); !errors.Is(err, weir.ErrUnavailable) {
+			r.Errorf("it got %v", err)
+		}
 	})
 }
 

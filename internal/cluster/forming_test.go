@@ -162,6 +162,7 @@ func TestLastNodeIsDetachedAndFoundsAnotherCluster(t *testing.T) {
 		r.awaitProblem(c, "reaches 1 of the 3 that vote")
 		r.stop(a, b, c)
 		r.must(cluster.Detach(r.machines[c].fs, dir))
+		r.machines[c].fs = r.machines[c].fs.PowerCut(0)
 		r.start(a, b, c)
 		r.awaitVoters(3)
 		r.takeAt(a)

@@ -24,7 +24,10 @@ func readIdentity(fsys disk.FS, dir string) (id *identity, damage, err error) {
 	id = &identity{fs: fsys, dir: dir, exists: true}
 	switch node, err := datadir.ReadNode(fsys, dir); {
 	case err == nil:
-		id.Node = *node
+		// The last process may have died between replacing the file and syncing its name.
+		if id.Node, err = *node, fsys.SyncDir(dir); err != nil {
+			return nil, nil, err
+		}
 	case errors.Is(err, fs.ErrNotExist):
 		id.exists = false
 	case errors.Is(err, api.ErrCorrupt):

@@ -105,7 +105,7 @@ func (r *replica) logLeader(status *raft.BasicStatus) {
 	case status.Lead == raft.None:
 		r.node.log.Info("weir's cluster has lost its leader", "term", status.GetTerm())
 	default:
-		r.node.log.Info("weir's cluster has a leader", "leader", r.store.members.ByID(status.Lead).GetAddress(), "term", status.GetTerm(), "this_node", status.Lead == r.id)
+		r.node.log.Info("weir's cluster has a leader", "leader", r.addressOf(status.Lead), "term", status.GetTerm(), "this_node", status.Lead == r.id)
 	}
 	r.leader = status.Lead
 }

@@ -104,9 +104,9 @@ func (n *Node) ChangeCluster(ctx context.Context, req *weirv1.ChangeClusterReque
 		res, err := (*weirv1.ChangeClusterResponse)(nil), fmt.Errorf("%w: %s", api.ErrUnavailable, cmp.Or(n.View().GetProblem(), "the leader is changing"))
 		if f.tenure != nil {
 			res, err = n.change(patient, req)
-		} else if leader := f.members.ByID(f.leader); leader != nil && f.leader != f.id {
+		} else if f.leaderAt != "" && f.leader != f.id {
 			var answer *peerpb.Response
-			answer, err = n.call(patient, leader.GetAddress(), callTicks, &peerpb.Request{Change: req})
+			answer, err = n.call(patient, f.leaderAt, callTicks, &peerpb.Request{Change: req})
 			res = answer.GetChanged()
 		}
 		switch {

@@ -92,8 +92,11 @@ func (n *Node) sendStanding() {
 	if f.cluster == 0 || f.id == 0 {
 		return
 	}
-	s := n.standing(&f)
-	for _, address := range f.addresses() {
+	s, addresses := n.standing(&f), f.addresses()
+	if addresses == nil { // It is opening its files, and a node in doubt must know to wait for it.
+		addresses = n.opts.Addresses
+	}
+	for _, address := range addresses {
 		if address != f.self {
 			n.send(address, &peerpb.Packet{Standing: s}, nil)
 		}

@@ -189,12 +189,19 @@ func (r *replica) send(m *raftpb.Message) {
 		// Raft goes back to probing, and so tells the follower again until it has its copy.
 		defer r.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
 	}
-	if address := cmp.Or(r.store.members.ByID(m.GetTo()).GetAddress(), r.routes[m.GetTo()]); address != "" {
+	if address := r.addressOf(m.GetTo()); address != "" {
 		r.node.send(address, &peerpb.Packet{}, m)
 	}
 }
 
+// addressOf also knows a node that joined while this one was away, once that has spoken.
+func (r *replica) addressOf(id uint64) string {
+	return cmp.Or(r.store.members.ByID(id).GetAddress(), r.routes[id])
+}
+
 func (r *replica) publish(leader, term uint64) {
 	s := r.store
-	r.node.roster.setMarks(marks{members: s.members, leader: leader, term: term, last: s.last, commit: s.committed, applied: r.applied.Load()})
+	r.node.roster.setMarks(marks{
+		members: s.members, leader: leader, leaderAt: r.addressOf(leader), term: term, last: s.last, commit: s.committed, applied: r.applied.Load(),
+	})
 }

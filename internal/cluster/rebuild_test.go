@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/disk"
+	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
 // spoil flips a bit in the last place where a machine's log has some text.
@@ -81,51 +83,93 @@ func TestWipedNodeHelpsNobodyToBeElected(t *testing.T) {
 }
 
 func TestLeaderWithADamagedPayloadMakesWayAndLosesNothing(t *testing.T) {
-	inCluster(t, func(r *rig) {
-		r.publish(50)
-		old := r.leader()
-		r.spoil(old, "message 0.")
-		r.with(old, func(mq *weir.Client) {
-			for err := error(nil); !errors.Is(err, weir.ErrUnavailable); {
-				_, err = mq.Receive(r.Context(), "t", "s", 1)
+	for name, read := range map[string]func(r *rig, leader string){
+		"a consumer reads it": func(r *rig, leader string) {
+			r.with(leader, func(mq *weir.Client) {
+				for err := error(nil); !errors.Is(err, weir.ErrUnavailable); {
+					_, err = mq.Receive(r.Context(), "t", "s", 1)
+				}
+			})
+		},
+		"an operator lists it": func(r *rig, leader string) {
+			req := &weirv1.ListMessagesRequest{Selector: &weirv1.Selector{Topic: "t"}}
+			if _, err := r.machines[leader].node.Role().Broker.Admin().ListMessages(r.Context(), req); !errors.Is(err, weir.ErrUnavailable) {
+				r.Fatalf("the listing gave %v", err)
 			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(r *rig) {
+				r.publish(50)
+				old := r.leader()
+				r.spoil(old, "message 0.")
+				read(r, old)
+				r.leader(old)
+				r.await("the rebuild", func() bool { return r.logged(old, "has copied") == 1 })
+				r.awaitVoters(3)
+				r.takeAt(old)
+			})
 		})
-		r.leader(old)
-		r.await("the rebuild", func() bool { return r.logged(old, "has copied") == 1 })
-		r.awaitVoters(3)
-		r.takeAt(old)
-	})
+	}
 }
 
 // A flipped bit in the last write before a power cut looks like a torn tail.
 func TestDamagedLastWriteElectsNoLeaderThatLacksIt(t *testing.T) {
+	for name, meanwhile := range map[string]func(r *rig){
+		"the node that has it is late": func(*rig) { time.Sleep(4 * time.Second) },
+		"that node is slow to open its files": func(r *rig) {
+			time.Sleep(4 * time.Second)
+			var once sync.Once
+			r.machines[a].fs.SetHook(func(op disk.Op) error {
+				if op.Kind == disk.OpSync {
+					once.Do(func() { time.Sleep(3 * time.Second) })
+				}
+				return nil
+			})
+		},
+		"the damaged node is stopped and started again": func(r *rig) {
+			time.Sleep(time.Second)
+			r.stop(b, c)
+			r.start(b, c)
+			time.Sleep(4 * time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(r *rig) {
+				r.isolate(b)
+				r.publish(1)
+				r.cutPower(a, b, c)
+				r.spoil(c, "message 0.")
+				r.isolate()
+				r.start(b, c)
+				meanwhile(r)
+				r.start(a)
+				r.with(r.leader(), r.takeFrom)
+			})
+		})
+	}
+}
+
+func TestFollowerCopiesFromALeaderThatJoinedWhileItWasAway(t *testing.T) {
 	inCluster(t, func(r *rig) {
-		r.isolate(b)
-		r.publish(1)
-		r.cutPower(a, b, c)
-		r.spoil(c, "message 0.")
-		r.isolate()
-		r.start(b, c)
-		time.Sleep(4 * time.Second)
-		r.start(a)
-		r.with(r.leader(), r.takeFrom)
+		r.stop(c)
+		r.publish(3)
+		r.must(r.add(a, d))
+		r.addresses = append(r.addresses, d)
+		r.start(d) // Its log begins after the end of c's.
+		r.await("its vote", func() bool { return r.nodeAt(d).GetRole() == weirv1.Node_ROLE_FOLLOWER })
+		r.takeAt(d)
+		r.start(c)
+		r.publish(3)
+		r.awaitVoters(4)
+		r.takeAt(c)
 	})
 }
 
 func TestFollowerBehindTheLogCopiesAndKeepsItsID(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		id := r.nodeAt(c).GetId()
-		r.stop(c)
-		r.publish(100)
-		r.with(r.leader(), r.takeFrom)
-		r.publish(50)
-		for _, address := range []string{a, b} { // A short disk keeps no log for others.
-			r.machines[address].fs.SetCapacity(64 << 20)
-		}
-		time.Sleep(time.Minute)
-		for _, address := range []string{a, b} {
-			r.machines[address].fs.SetCapacity(1 << 30)
-		}
+		r.leaveBehind(c)
 		r.start(c)
 		r.publish(10)
 		r.awaitVoters(3)

@@ -82,7 +82,7 @@ func startReplica(n *Node, o commit.Opening) *replica {
 	r.opened.last, r.opened.end, r.handed = lastEntry{o.Term, o.Index}, o.End, o.Index
 	r.applied.Store(o.Index)
 	if !o.Clean {
-		r.doubt.until = time.Now().Add(n.ticks(doubtTicks))
+		r.doubt.since = time.Now()
 	}
 	r.checkMember()
 	r.reckonKept()

@@ -43,6 +43,7 @@ type facts struct {
 type marks struct {
 	members         *logpb.Members
 	leader, term    uint64
+	leaderAt        string // Its address, even if members does not have it yet.
 	last            lastEntry
 	commit, applied uint64
 }
@@ -73,7 +74,7 @@ func (r *roster) update(change func(*facts)) {
 	change(&r.facts)
 	r.noteLeader()
 	r.self = cmp.Or(r.members.ByID(r.id).GetAddress(), r.self)
-	role := Role{Self: r.self, Leader: r.members.ByID(r.leader).GetAddress(), Changed: r.changed}
+	role := Role{Self: r.self, Leader: r.leaderAt, Changed: r.changed}
 	if r.tenure != nil && !r.forming() {
 		role.Broker = r.tenure
 	}

@@ -22,7 +22,7 @@ func (n *Node) ClusterStatus(context.Context, *weirv1.ClusterStatusRequest) (*we
 // View returns the cluster as this node sees it. It does not block.
 func (n *Node) View() *weirv1.ClusterView {
 	f := n.roster.read()
-	v := &weirv1.ClusterView{Id: hex(f.cluster), Self: f.self, Leader: f.members.ByID(f.leader).GetAddress(), Term: f.term, CommitIndex: f.commit}
+	v := &weirv1.ClusterView{Id: hex(f.cluster), Self: f.self, Leader: f.leaderAt, Term: f.term, CommitIndex: f.commit}
 	for _, m := range f.members.GetMembers() {
 		v.Nodes = append(v.Nodes, n.describe(&f, m))
 	}

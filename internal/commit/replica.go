@@ -15,6 +15,8 @@ type Replica interface {
 	Kept() uint64
 	// Room returns the free disk that enough other nodes have to make a majority.
 	Room() int64
+	// InDoubt is for after Close. It reports whether the log may still lack what an unclean stop cut from it.
+	InDoubt() bool
 }
 
 // Opening is what a Replica starts from: a recovered log, applied as far as it is known to be committed.

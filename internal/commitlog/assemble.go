@@ -129,13 +129,13 @@ func Prune(fsys disk.FS, dir string, keep []Extent) error {
 	return err
 }
 
-// syncFile is for a file that a process which was killed may have left unsynced.
+// syncFile is for a file that a process which was killed may have left unsynced, or whose sync has failed.
 func syncFile(fsys disk.FS, path string) error {
 	file, err := fsys.Open(path, disk.ReadWrite)
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	return errors.Join(distrustCache(file), file.Close())
 }
 
 // Lend puts an undamaged segment in dir, for Assemble, and leaves it where it is too.
