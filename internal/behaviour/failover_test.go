@@ -26,8 +26,6 @@ const (
 	lapse = 1500 * time.Millisecond
 	// following is how long a client may take to find the next leader.
 	following = 300 * time.Millisecond
-	// keyedSilence is how long keyed handlers run without a leader.
-	keyedSilence = 3 * time.Second
 )
 
 func TestPublishingResumesAsSoonAsThereIsALeader(t *testing.T) {
@@ -221,6 +219,25 @@ func TestALeaderThatIsCutOffOpensNoSession(t *testing.T) {
 	}, cutOff)
 }
 
+func TestAChangeThatAFailoverCutsShortIsNotMadeAgain(t *testing.T) {
+	acrossFailovers(t, func(f *failover) {
+		f.bury(numbered("m", 20))
+		inside := bridge.NewClient(f.Settle().Member().Role().Broker, quiet)
+		var redrives []*call
+		for _, mq := range []*weir.Client{f.queue.Client, inside} {
+			redrives = append(redrives, f.start(func() error { return errOf(mq.Redrive(f.ctx, f.all(), 1)) }))
+			sleep(2500 * time.Millisecond)
+		}
+		f.failOver()
+		for _, c := range redrives {
+			<-c.done
+			f.wantErr(c.err, weir.ErrOutcomeUnknown)
+		}
+		f.must(inside.Close())
+		want(f.queue, "whether some are still dead", f.stats().Dead > 0, true)
+	}, stopped, cutOff)
+}
+
 func TestFailoversUnderLoadShowClientsNoErrorAndKeepOrder(t *testing.T) {
 	acrossFailovers(t, func(f *failover) {
 		audit := f.sibling("audit")
@@ -242,9 +259,7 @@ func TestFailoversUnderLoadShowClientsNoErrorAndKeepOrder(t *testing.T) {
 		}
 		l.over.Store(true)
 		f.must(l.calls.Wait())
-		for began := time.Now(); f.stats() != (weir.Stats{}) && time.Since(began) < time.Minute; {
-			sleep(time.Second)
-		}
+		f.awaitEmpty()
 		for _, c := range consumers {
 			c.stop()
 		}
@@ -260,6 +275,53 @@ func TestFailoversUnderLoadShowClientsNoErrorAndKeepOrder(t *testing.T) {
 		want(audit, "messages stored, by key", stored, l.published)
 		want(audit, "messages handled, by key", l.handled, l.published)
 	})
+}
+
+func TestARollingRestartTakesNoLeaseFromQuickConsumers(t *testing.T) {
+	const work = 300 * time.Millisecond
+	acrossFailovers(t, func(f *failover) {
+		names := numbered("m", 100)
+		f.publishAll(names)
+		for _, m := range f.Members {
+			slowSyncs(m) // So that acks wait for the entry before theirs.
+		}
+		pushed := f.client(f.Members[:2]...).consume(taking(work), workers(2))
+		pulling, stop := context.WithCancel(f.ctx)
+		defer stop()
+		var pullers errgroup.Group
+		var pulled atomic.Int64
+		for _, q := range []*queue{f.queue, f.client(f.Members...)} {
+			pullers.Go(func() error {
+				for {
+					ds, err := q.Receive(pulling, q.topic, q.sub, 1)
+					if err == nil {
+						pulled.Add(1)
+						time.Sleep(work)
+						err = q.Ack(q.ctx, ds...)
+					}
+					if err != nil {
+						return err
+					}
+				}
+			})
+			sleep(work / 2)
+		}
+		for range clusterSize {
+			old := f.failOver()
+			f.bringBack(old)
+			slowSyncs(old)
+		}
+		f.awaitEmpty()
+		stop()
+		f.wantErr(pullers.Wait(), context.Canceled)
+		want(f.queue, "deliveries", int(pulled.Load())+len(pushed.ran()), len(names))
+	}, stopped)
+}
+
+func (f *failover) awaitEmpty() {
+	for began := time.Now(); f.stats() != (weir.Stats{}) && time.Since(began) < time.Minute; {
+		sleep(time.Second)
+	}
 }
 
 // writeTime is long enough for some write to be under way at any moment of a steadyLoad.
