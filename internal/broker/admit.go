@@ -48,7 +48,7 @@ func (l load) plus(o load, sign int64) load {
 	return load{l.messages + sign*o.messages, l.bytes + sign*o.bytes}
 }
 
-func (a *admission) init() {
+func (a *admission) beginAdmitting() {
 	*a = admission{
 		lines: map[string][]*submission{}, pending: map[*queue.Topic]load{}, refusals: map[uint64]*refusals{},
 		throttles: map[*queue.Topic]*throttle.Throttle{}, admissionDue: queue.Never,

@@ -40,6 +40,9 @@ func (s *shared) errClosing() error {
 	return api.ErrClosed
 }
 
+// Term is the one in which a broker that was given to Lead serves.
+func (b *Broker) Term() uint64 { return b.term }
+
 func (e *engine) startReplica() {
 	e.replica = e.opts.Cluster.Replicate(commit.Opening{
 		Log: e.log, Term: e.q.Term(), Index: e.q.Index(), End: e.applied, Undecided: e.undecided,
@@ -81,16 +84,16 @@ func (e *engine) endTerm(unwritten uint64) {
 	clear(e.streams)
 	e.q.Observe(nil)
 	e.tenure = tenure{}
-	e.admission.init()
+	e.beginAdmitting()
 	e.measureAt = 0
 }
 
-// keptFrom is the first segment that stays for other nodes' sake. A short disk leaves them to copy the data instead.
+// keptFrom is the first segment that stays for other nodes' sake.
 func (e *engine) keptFrom() uint64 {
-	if e.replica == nil || e.shortBy() > 0 {
+	if e.replica == nil {
 		return math.MaxUint64
 	}
-	return e.replica.Kept()
+	return e.replica.Kept(e.shortBy() > 0)
 }
 
 // yieldsTo stops the engine if err is damage and other nodes can go on without

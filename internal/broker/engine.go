@@ -71,8 +71,8 @@ func openEngine(sh *shared) (*engine, error) {
 		sh.firstTerm, sh.crashed = st.q.Term()+1, !st.clean
 	}
 	e := &engine{state: st, shared: sh, started: time.Now(), startUptime: st.q.Now()[queue.Uptime], timerDue: queue.Never}
-	e.admission.init()
-	e.housekeeping.init()
+	e.beginAdmitting()
+	e.beginHousekeeping()
 	sh.inbox.beginTerm()
 	if sh.opts.Cluster != nil {
 		e.startReplica()

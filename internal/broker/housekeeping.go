@@ -42,7 +42,7 @@ type housekeeping struct {
 	stopMove context.CancelFunc // Set while a move runs.
 }
 
-func (h *housekeeping) init() {
+func (h *housekeeping) beginHousekeeping() {
 	h.checkpointAt, h.quietAt, h.planAt, h.backups = queue.Never, queue.Never, 0, map[uint64]*backupSession{}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/cluster/peerpb"
@@ -18,6 +19,8 @@ import (
 const (
 	// pageTries is how often a page is asked for before its copy is begun again.
 	pageTries = 5
+	// loyaltyTicks is how long a source that has gone away in the middle of a copy is waited for.
+	loyaltyTicks = 400
 	// searchTicks is how long the leader may take to look through its log.
 	searchTicks = 12_000
 	// maxBackoffTicks is the longest wait after copies that this node could not store.
@@ -58,14 +61,15 @@ func (n *Node) catchUp(ctx context.Context, copied chan<- lastEntry) {
 type copier struct {
 	*Node
 	source  string
-	failed  bool // Through the source's fault.
-	backoff int  // Ticks.
+	failure error     // The source's, in the last try.
+	worked  time.Time // When it last sent a page.
+	backoff int       // Ticks.
 }
 
-// choose keeps to one source for as long as it works, since no other has the same segments.
+// choose keeps to one source for as long as there is hope of it, since no other has the same segments.
 func (c *copier) choose(leader string, others []string) string {
 	switch i := slices.Index(others, c.source); {
-	case i >= 0 && !c.failed:
+	case i >= 0 && c.failure == nil, !errors.Is(c.failure, api.ErrCorrupt) && time.Since(c.worked) < c.ticks(loyaltyTicks):
 	case i >= 0 && c.source == leader:
 		c.source = others[(i+1)%len(others)]
 	default:
@@ -94,7 +98,7 @@ func (c *copier) fetch(ctx context.Context, leader string, others []string, comm
 		patience = searchTicks
 	}
 	res, err := c.call(ctx, source, patience, &peerpb.Request{BeginCopy: begin})
-	if c.failed = err != nil; err != nil || res.GetCopy().GetSession() == 0 {
+	if c.failure = err; err != nil || res.GetCopy().GetSession() == 0 {
 		return last, err
 	}
 	c.log.Info("weir is copying the cluster's data", "from", source, "segments_held", len(held))
@@ -103,7 +107,7 @@ func (c *copier) fetch(ctx context.Context, leader string, others []string, comm
 		err = c.incoming.Verify(ctx)
 	}
 	switch {
-	case c.failed:
+	case c.failure != nil:
 		return last, fmt.Errorf("copying from %s: %w", source, err)
 	case err != nil:
 		return last, c.explain(err)
@@ -139,11 +143,10 @@ func (c *copier) receive(ctx context.Context, session uint64, held []commitlog.E
 	err := c.incoming.Receive(ctx, held, r)
 	stop()
 	_ = r.Close() // It cannot fail.
-	sourceErr := <-done
-	c.failed = sourceErr != nil
+	c.failure = <-done
 	// If this is lost, the source ends the session by itself.
 	_, _ = c.call(ctx, c.source, electionTicks, &peerpb.Request{EndCopy: &weirv1.EndBackupRequest{Session: session}})
-	return cmp.Or(sourceErr, ctx.Err(), err)
+	return cmp.Or(c.failure, ctx.Err(), err)
 }
 
 func (c *copier) readPages(ctx context.Context, session uint64, w io.Writer) error {
@@ -155,6 +158,7 @@ func (c *copier) readPages(ctx context.Context, session uint64, w io.Writer) err
 			return err
 		}
 		page := res.GetPage()
+		c.worked = time.Now()
 		c.roster.setProgress(page.GetDone(), max(page.GetTotal(), 1))
 		if _, err := w.Write(page.GetData()); err != nil || page.GetLast() {
 			return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/cluster/peerpb"
@@ -26,11 +27,12 @@ type enlistment struct {
 	id     uint64
 	damage error // Why it has none, if that is why.
 	copier copier
+	began  time.Time
 }
 
 // enlist returns once the node has founded a cluster, or has joined one under a new ID and installed a copy of its data.
 func (n *Node) enlist(ctx context.Context, damage error) error {
-	e := enlistment{Node: n, id: newID(), damage: damage, copier: copier{Node: n}}
+	e := enlistment{Node: n, id: newID(), damage: damage, copier: copier{Node: n}, began: time.Now()}
 	n.roster.become(n.identity.Cluster, e.id, n.identity.exists)
 	n.roster.setProblem("this node is looking for the others")
 	for tries := 0; ; tries++ {
@@ -39,6 +41,9 @@ func (n *Node) enlist(ctx context.Context, damage error) error {
 			return err
 		}
 		// Nodes seldom start in the same moment, and that is not worth a warning.
+		if e.damage != nil {
+			err = fmt.Errorf("%w; it must be rebuilt, since: %w", err, e.damage)
+		}
 		if changed := n.roster.setProblem(err.Error()); tries == quietTries || tries > quietTries && changed {
 			n.log.Warn("weir is not a member of a cluster yet, and keeps trying", "cause", err)
 		}
@@ -46,7 +51,11 @@ func (n *Node) enlist(ctx context.Context, damage error) error {
 	}
 }
 
-const quietTries = 10
+const (
+	quietTries = 20
+	// listenTicks is how long a node waits to be spoken to by a cluster that its list leaves out, before it founds one.
+	listenTicks = 3 * standingTicks
+)
 
 // survey is the answers to asking at every known address.
 type survey struct {
@@ -78,6 +87,7 @@ func (e *enlistment) survey(ctx context.Context) survey {
 }
 
 func (e *enlistment) try(ctx context.Context) error {
+	listened := time.Since(e.began) >= e.ticks(listenTicks)
 	s := e.survey(ctx)
 	if s.self == "" {
 		return setbackf("none of the addresses %s reaches this node; list it in --cluster as the others reach it%s", strings.Join(e.opts.Addresses, ", "), s.silence())
@@ -106,11 +116,14 @@ func (e *enlistment) try(ctx context.Context) error {
 	e.roster.become(cluster, e.id, e.identity.exists || len(sources) > 0)
 	switch {
 	case !enlisted:
-		return e.found(s)
+		return e.found(s, listened)
+	case e.hadData && !e.identity.exists && len(sources) > 0 && leader == "":
+		return setbackf("%s has data of its own, and %s belongs to a cluster that has no leader; to found a new cluster with this data, "+
+			"start the other nodes with empty directories", e.opts.Dir, sources[0])
 	case e.hadData && !e.identity.exists && len(sources) > 0:
-		return fmt.Errorf("%w: %s has data of its own, and %s is in a cluster already; to join that, start this node with an empty directory", api.ErrInvalid, e.opts.Dir, sources[0])
+		return fmt.Errorf("%w: %s has data of its own, and %s is in a cluster that is serving; to join that, move this directory aside", api.ErrInvalid, e.opts.Dir, sources[0])
 	case len(sources) == 0 && len(s.silent) == 0 && e.damage != nil:
-		return setbackf("no other node has the cluster's data, and here: %w; run weir cluster detach first", e.damage)
+		return setbackf("no other node has the cluster's data, so run weir cluster detach and weir repair")
 	case len(sources) == 0:
 		return setbackf("no node that has this cluster's data answers%s", s.silence())
 	case leader == "":
@@ -128,7 +141,7 @@ func (s survey) silence() string {
 
 // found begins a cluster if this node is the one to. Every node must answer, or one
 // that is away might have a cluster already, or data that should be the cluster's.
-func (e *enlistment) found(s survey) error {
+func (e *enlistment) found(s survey, listened bool) error {
 	if len(s.silent) > 0 {
 		return setbackf("a new cluster needs all its nodes running%s", s.silence())
 	}
@@ -149,7 +162,7 @@ func (e *enlistment) found(s survey) error {
 	if len(withData) > 1 {
 		return setbackf("%s each have data, and a cluster can begin with that of only one; start the others with empty directories", strings.Join(withData, " and "))
 	}
-	if founder := append(withData, e.opts.Addresses[0])[0]; founder != s.self {
+	if founder := append(withData, e.opts.Addresses[0])[0]; founder != s.self || !listened {
 		return setbackf("%s has yet to found the cluster", founder)
 	}
 	members := &logpb.Members{Cluster: newID(), Version: 1}

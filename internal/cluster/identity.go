@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/backup"
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/disk"
 )
@@ -52,7 +53,25 @@ func (id *identity) promise(term, vote uint64) error {
 	if next.Term, next.Vote = term, vote; term == id.Term && vote == id.Vote {
 		return nil
 	}
-	return id.store(next)
+	return id.storeRunning(next)
+}
+
+// remember records that an entry which changes the members is committed.
+func (id *identity) remember(index uint64) error {
+	next := id.Node
+	if next.Committed = index; index <= id.Committed {
+		return nil
+	}
+	return id.storeRunning(next)
+}
+
+// storeRunning words a full disk so that the broker waits for room.
+func (id *identity) storeRunning(next datadir.Node) error {
+	err := id.store(next)
+	if errors.Is(err, disk.ErrNoSpace) {
+		return fmt.Errorf("%w: %w", commitlog.ErrNotWritten, err)
+	}
+	return err
 }
 
 // renounce makes sure that the node never votes with its present log again.

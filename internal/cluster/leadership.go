@@ -20,6 +20,7 @@ type term struct {
 // leadership is the goroutine's side of that.
 type leadership struct {
 	served   uint64 // The last term that the broker was given.
+	ledFrom  uint64 // Its first entry.
 	faltered uint64 // The last in which Raft refused an entry.
 	leader   uint64 // As last logged.
 	contact  map[uint64]time.Time
@@ -45,6 +46,7 @@ func (r *replica) followLocked() {
 		r.stopLapse()
 		r.sink.Follow(r.term.next)
 		r.term = term{}
+		r.node.roster.grant(0) // The broker may be too stuck to say so.
 	}
 }
 
@@ -80,9 +82,10 @@ func (r *replica) reviewLeadership() error {
 }
 
 func (r *replica) lead(last lastEntry) {
-	r.served, r.contact, r.voters = last.term, map[uint64]time.Time{}, 0
+	r.served, r.ledFrom, r.contact, r.voters = last.term, last.index+1, map[uint64]time.Time{}, 0
 	r.mu.Lock()
 	r.term.number, r.term.next = last.term, last.index+1
+	r.node.roster.grant(last.term)
 	r.sink.Lead(last.term, last.index+1)
 	r.mu.Unlock()
 	r.renewLapse()

@@ -3,36 +3,64 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
+	"time"
 
 	"github.com/weirmq/weir/internal/api"
+	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/cluster/peerpb"
 	"github.com/weirmq/weir/internal/commitlog"
 	weirv1 "github.com/weirmq/weir/proto/weir/v1"
 )
 
-// lending is the copies that this node is making for others.
+// loanTicks is how long after its last page a copy keeps the log from being deleted, even on a short disk.
+const loanTicks = 6000
+
+// lending is the last copy that this node has made for each other.
 type lending struct {
-	mu       sync.Mutex
-	sessions map[string]uint64 // By the reader's address.
+	mu    sync.Mutex
+	loans map[string]*loan // By the reader's address.
 }
 
-// swap records a reader's session, and returns its last.
-func (l *lending) swap(address string, session uint64) (old uint64) {
+type loan struct {
+	reader uint64
+	broker.Copy
+	used time.Time
+}
+
+// swap records a loan, and returns the session of the last one for that address.
+func (l *lending) swap(address string, next loan) (old uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sessions == nil {
-		l.sessions = map[string]uint64{}
+	if last := l.loans[address]; last != nil {
+		old = last.Session
+	} else if l.loans == nil || len(l.loans) >= 4*maxMembers {
+		l.loans = map[string]*loan{}
 	}
-	old, l.sessions[address] = l.sessions[address], session
+	l.loans[address] = &next
 	return old
 }
 
-func (l *lending) forget(session uint64) {
+func (l *lending) touch(session uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.sessions, func(_ string, s uint64) bool { return s == session })
+	for _, loan := range l.loans {
+		if loan.Session == session {
+			loan.used = time.Now()
+		}
+	}
+}
+
+// recent returns the last index of a reader's copy, if it has read from one lately.
+func (l *lending) recent(reader uint64, within time.Duration) (index uint64, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, loan := range l.loans {
+		if loan.reader == reader && time.Since(loan.used) < within {
+			return loan.Index, true
+		}
+	}
+	return 0, false
 }
 
 // lend begins a copy for a member, unless the log can be made to reach back to that member's own.
@@ -47,7 +75,7 @@ func (n *Node) lend(ctx context.Context, req *peerpb.BeginCopy) (*peerpb.Copy, e
 	case req.GetCommitIndex() != 0 && r.reachBack(ctx, req.GetCommitIndex()):
 		return &peerpb.Copy{}, nil
 	}
-	if old := n.lending.swap(reader.GetAddress(), 0); old != 0 { // Its reader has started again.
+	if old := n.lending.swap(reader.GetAddress(), loan{}); old != 0 { // Its reader may have left it open.
 		if err := n.endLoan(ctx, &weirv1.EndBackupRequest{Session: old}); err != nil {
 			return nil, err
 		}
@@ -60,7 +88,8 @@ func (n *Node) lend(ctx context.Context, req *peerpb.BeginCopy) (*peerpb.Copy, e
 	if err != nil {
 		return nil, err
 	}
-	n.lending.swap(reader.GetAddress(), c.Session)
+	n.lending.swap(reader.GetAddress(), loan{req.GetId(), c, time.Now()})
+	r.run(ctx, r.reckonKept)
 	n.log.Info("weir is sending its data to another node", "node", reader.GetAddress())
 	return &peerpb.Copy{Session: c.Session, Term: c.Term, Index: c.Index}, nil
 }
@@ -70,6 +99,7 @@ func (n *Node) lendPage(ctx context.Context, req *weirv1.ReadBackupRequest) (*we
 	if b == nil {
 		return nil, errNoLog
 	}
+	n.lending.touch(req.GetSession())
 	return b.Admin().ReadBackup(ctx, req)
 }
 
@@ -77,6 +107,5 @@ func (n *Node) endLoan(ctx context.Context, req *weirv1.EndBackupRequest) (err e
 	if b := n.broker.Load(); b != nil {
 		_, err = b.Admin().EndBackup(ctx, req)
 	}
-	n.lending.forget(req.GetSession())
 	return err
 }

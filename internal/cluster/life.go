@@ -16,6 +16,9 @@ var (
 	errRemoved = errors.New("this node has been removed from its cluster")
 	// errForgot is damage that opening the files again would not find.
 	errForgot = fmt.Errorf("%w: the log lacks entries that this node had acknowledged", api.ErrCorrupt)
+	// errDiverged is not mended by a copy, which would destroy what the others have lost.
+	errDiverged = errors.New("weir: the other nodes have lost confirmed entries that this one has, and have gone on without them; " +
+		"move its directory aside and start it again, and get the messages from that directory after weir cluster detach")
 )
 
 // load reads who the node is, before anybody can ask.

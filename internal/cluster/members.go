@@ -68,7 +68,7 @@ func (n *Node) caughtUp(id uint64) bool {
 // admit makes a node a learner, in the place of whichever had its address.
 func (n *Node) admit(ctx context.Context, req *peerpb.Join) (*peerpb.Admitted, error) {
 	address, f := req.GetAddress(), n.roster.read()
-	notAdded := fmt.Errorf("%w: the cluster has no node at %s; run weir cluster add %[2]s", api.ErrNotFound, address)
+	notAdded := fmt.Errorf("%w: the cluster has no node at %s, which was removed or has yet to be added; to join, run weir cluster add %[2]s", api.ErrNotFound, address)
 	switch {
 	case f.tenure == nil:
 		return nil, errNotLeader

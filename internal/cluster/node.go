@@ -57,6 +57,8 @@ const (
 type Network interface {
 	// Send never blocks. The packet is the Network's, and may be lost, late or repeated.
 	Send(address string, packet []byte)
+	// Signal is Send for a small packet that must not wait behind large ones.
+	Signal(address string, packet []byte)
 	// Call gives request to that node's Answer, and returns what that returned.
 	Call(ctx context.Context, address string, request []byte) ([]byte, error)
 }

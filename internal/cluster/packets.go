@@ -38,8 +38,12 @@ func decodePacket(b []byte) (p *peerpb.Packet, m *raftpb.Message, ok bool) {
 func (n *Node) send(address string, p *peerpb.Packet, m *raftpb.Message) {
 	f := n.roster.read()
 	p.Cluster, p.From, p.Address = f.cluster, f.id, f.self
-	if b, err := encodePacket(p, m); err == nil { // It can fail only on an address that is not text.
+	switch b, err := encodePacket(p, m); {
+	case err != nil: // Only for an address that is not text.
+	case m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgAppResp:
 		n.opts.Network.Send(address, b)
+	default: // An entry may take seconds to send, and a follower that hears nothing meanwhile calls an election.
+		n.opts.Network.Signal(address, b)
 	}
 }
 
@@ -48,12 +52,16 @@ func (n *Node) Receive(packet []byte) {
 	p, m, ok := decodePacket(packet)
 	f := n.roster.read()
 	switch {
-	case !ok || f.cluster == 0:
+	case !ok:
+	case f.cluster == 0:
+		n.roster.addContact(p.GetAddress())
 	case p.GetCluster() != f.cluster:
 		n.warnOfStranger(p.GetAddress())
 	case m != nil:
 		if r := n.replica.Load(); r != nil && m.GetTo() == f.id {
 			r.receive(m, p.GetAddress(), len(packet))
+		} else if meant := f.members.ByID(m.GetTo()); meant != nil && meant.GetAddress() != f.self {
+			n.roster.update(func(f *facts) { f.misplacedAt, f.misplacedAs = time.Now(), meant.GetAddress() })
 		}
 	case p.GetRemoved() != 0:
 		if p.GetRemoved() == f.id && f.members != nil {

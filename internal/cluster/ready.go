@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -15,8 +13,6 @@ import (
 
 // handedBytes bounds what the broker has been handed and has yet to apply.
 const handedBytes = 16 << 20
-
-var errUnpromised = errors.New("weir: storing a vote")
 
 // handing is the committed entries on their way to the broker.
 type handing struct {
@@ -48,7 +44,7 @@ func (r *replica) advance() error {
 		}
 	}
 	status := r.raft.BasicStatus()
-	r.store.shed(r.unwanted(&status), r.handed)
+	r.store.shed(r.unwanted(&status))
 	r.publish(status.Lead, status.GetTerm())
 	return nil
 }
@@ -59,17 +55,8 @@ func (r *replica) handle(rd *raft.Ready) error {
 	}
 	status := r.raft.BasicStatus()
 	r.checkTerm(&status)
-	// A leader's entries go to the followers while it writes them itself. All else is a promise, and waits for the disk.
-	early := func(m *raftpb.Message) bool {
-		return m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat
-	}
-	for _, m := range rd.Messages {
-		if early(m) {
-			r.send(m)
-		}
-	}
 	if err := r.store.identity.promise(status.GetTerm(), status.GetVote()); err != nil {
-		return fmt.Errorf("%w: %w", errUnpromised, err)
+		return err
 	}
 	// What was committed already need not wait for this sync.
 	stored := len(rd.CommittedEntries)
@@ -78,6 +65,15 @@ func (r *replica) handle(rd *raft.Ready) error {
 	}
 	if err := r.commit(rd.CommittedEntries[:stored]); err != nil {
 		return err
+	}
+	// A leader's entries go to the followers while it writes them itself. All else is a promise, and waits for the disk.
+	early := func(m *raftpb.Message) bool {
+		return m.GetType() == raftpb.MsgApp || m.GetType() == raftpb.MsgHeartbeat
+	}
+	for _, m := range rd.Messages {
+		if early(m) {
+			r.send(m)
+		}
 	}
 	if err := r.write(rd.Entries, status.GetCommit()); err != nil {
 		return err
@@ -128,6 +124,9 @@ func (r *replica) changeMembers(e *raftpb.Entry) error {
 	old := r.store.members
 	members, err := membersIn(e)
 	if err != nil || members.GetCluster() != old.GetCluster() { // It is from before the directory was detached.
+		return err
+	}
+	if err := r.store.identity.remember(e.GetIndex()); err != nil {
 		return err
 	}
 	r.store.members = members

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -16,7 +15,6 @@ import (
 	"github.com/weirmq/weir/internal/commit"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
-	"github.com/weirmq/weir/internal/disk"
 )
 
 const (
@@ -43,8 +41,9 @@ type replica struct {
 	wake chan struct{}
 	done chan struct{}
 
-	applied, kept atomic.Uint64
-	starved       atomic.Bool // It waits for applied to rise.
+	applied, turns atomic.Uint64 // The broker's.
+	kept, lent     atomic.Uint64 // Segments: for every node, and for those that have just had a copy.
+	starved        atomic.Bool   // It waits for applied to rise.
 
 	mu    sync.Mutex
 	inbox inbox
@@ -58,6 +57,7 @@ type replica struct {
 	handing
 	leadership
 	doubt doubt
+	watch watch
 }
 
 // inbox is all that has come since the goroutine last looked.
@@ -124,13 +124,18 @@ func (r *replica) Close() {
 
 // Applied implements commit.Replica.
 func (r *replica) Applied(index uint64) {
-	if r.applied.Swap(index) != index && r.starved.Load() {
+	if r.turns.Add(1); r.applied.Swap(index) != index && r.starved.Load() {
 		offer(r.wake, struct{}{})
 	}
 }
 
 // Kept implements commit.Replica.
-func (r *replica) Kept() uint64 { return r.kept.Load() }
+func (r *replica) Kept(diskShort bool) uint64 {
+	if diskShort {
+		return r.lent.Load()
+	}
+	return r.kept.Load()
+}
 
 // Room implements commit.Replica.
 func (r *replica) Room() int64 { return r.node.roster.room() }
@@ -179,6 +184,9 @@ func (r *replica) alone() bool {
 }
 
 func (r *replica) loop() error {
+	if err := r.store.checkWhole(); err != nil {
+		return err
+	}
 	if err := r.startRaft(); err != nil {
 		return err
 	}
@@ -224,6 +232,7 @@ func (r *replica) tick(count int) {
 		r.store.forget(r.store.log.Trimmed(), r.applied.Load())
 		r.reckonKept()
 		r.resolveDoubt()
+		r.watchBroker()
 	}
 }
 
@@ -255,7 +264,11 @@ func (r *replica) step(m received) error {
 		if !r.mayStand() {
 			return nil
 		}
-	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeatResp, raftpb.MsgVoteResp, raftpb.MsgPreVoteResp:
+	case raftpb.MsgApp:
+		if m.GetTerm() >= current && r.store.contradicts(m.Message) {
+			return errDiverged
+		}
+	case raftpb.MsgAppResp, raftpb.MsgHeartbeatResp, raftpb.MsgVoteResp, raftpb.MsgPreVoteResp:
 	default:
 		return nil
 	}
@@ -287,11 +300,9 @@ func (r *replica) end(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stopLapse()
-	if errors.Is(err, disk.ErrNoSpace) && errors.Is(err, errUnpromised) {
-		err = fmt.Errorf("%w: %w", commitlog.ErrNotWritten, err)
-	}
 	if err != nil {
 		r.sink.Depose(err, r.term.next)
 	}
 	r.term = term{}
+	r.node.roster.grant(0)
 }

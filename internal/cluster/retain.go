@@ -13,7 +13,7 @@ const keptForAbsent, keptForPresent = 1 << 30, 64 << 30
 
 // reckonKept works out what Kept returns. Followers keep log too, since any may be the next leader.
 func (r *replica) reckonKept() {
-	kept := uint64(math.MaxUint64)
+	kept, lent := uint64(math.MaxUint64), uint64(math.MaxUint64)
 	for _, m := range r.store.members.GetMembers() {
 		if m.GetId() == 0 || m.GetId() == r.id {
 			continue
@@ -23,13 +23,20 @@ func (r *replica) reckonKept() {
 		if reachable {
 			limit = keptForPresent
 		}
+		// A copy is of no use unless the log goes on from it, and another would take more disk still.
+		if index, recent := r.node.lending.recent(m.GetId(), r.node.ticks(loanTicks)); recent && reachable {
+			lent = min(lent, r.withinBytes(r.store.segmentAfter(max(index, h.GetCommitIndex())), limit), r.activeSegment())
+		}
 		if wanted := r.store.segmentAfter(h.GetCommitIndex()); wanted < kept {
 			kept = min(kept, r.withinBytes(wanted, limit))
 		}
 	}
-	// What is being written was not yet wanted at the last reckoning.
-	r.kept.Store(min(kept, max(r.store.end.Segment, r.opened.end.Segment)))
+	r.kept.Store(min(kept, r.activeSegment()))
+	r.lent.Store(lent)
 }
+
+// activeSegment is always kept, since what is being written there was not yet wanted at the last reckoning.
+func (r *replica) activeSegment() uint64 { return max(r.store.end.Segment, r.opened.end.Segment) }
 
 // withinBytes returns the first segment, from wanted on, after which the log is no larger than limit.
 func (r *replica) withinBytes(wanted uint64, limit int64) uint64 {

@@ -32,6 +32,7 @@ type rig struct {
 	addresses []string
 	machines  map[string]*machine
 	published []string
+	wrap      func(cluster.Network) cluster.Network
 }
 
 type machine struct {
@@ -87,7 +88,11 @@ func (r *rig) start(addresses ...string) {
 	r.Helper()
 	for _, address := range addresses {
 		m := r.machine(address)
-		node, err := cluster.Open(cluster.Options{Options: m.options(), Addresses: r.addresses, Network: r.net.From(address)})
+		network := r.net.From(address)
+		if r.wrap != nil {
+			network = r.wrap(network)
+		}
+		node, err := cluster.Open(cluster.Options{Options: m.options(), Addresses: r.addresses, Network: network})
 		r.must(err)
 		m.node = node
 		r.net.Attach(address, node)

@@ -34,7 +34,10 @@ type facts struct {
 	// contacts are the members' addresses, as a node with no log was told them.
 	contacts []string
 	marks
+	granted           uint64
 	tenure            *tenure
+	misplacedAt       time.Time // When a message last came for another member.
+	misplacedAs       string
 	problem           string // Why it has no log.
 	copied, copyTotal int64
 }
@@ -115,7 +118,16 @@ func (r *roster) become(cluster, id uint64, enlisted bool) {
 	r.update(func(f *facts) { f.cluster, f.id, f.enlisted = cluster, id, enlisted })
 }
 
-func (r *roster) setTenure(t *tenure) { r.update(func(f *facts) { f.tenure = t }) }
+// grant says in which term the node may serve, if any.
+func (r *roster) grant(term uint64) { r.update(func(f *facts) { f.granted, f.tenure = term, nil }) }
+
+func (r *roster) setTenure(t *tenure) {
+	r.update(func(f *facts) {
+		if f.tenure = nil; t != nil && t.broker.Term() == f.granted {
+			f.tenure = t
+		}
+	})
+}
 
 func (r *roster) setMarks(m marks) { r.update(func(f *facts) { f.marks = m }) }
 
@@ -127,6 +139,15 @@ func (r *roster) setProblem(problem string) (changed bool) {
 
 func (r *roster) setProgress(copied, total int64) {
 	r.update(func(f *facts) { f.copied, f.copyTotal = copied, total })
+}
+
+// addContact is for a node that speaks to this one as a member, which this one may have forgotten that it is.
+func (r *roster) addContact(address string) {
+	r.update(func(f *facts) {
+		if len(f.contacts) < maxMembers && !slices.Contains(f.contacts, address) && CheckAddress(address) == nil {
+			f.contacts = append(slices.Clip(f.contacts), address)
+		}
+	})
 }
 
 // loseLog keeps only the addresses of the members.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -47,6 +48,22 @@ func (s *storage) has(e lastEntry) bool {
 	return e.index <= s.committed || e.index <= s.last.index && s.termOf(e.index) == e.term
 }
 
+// checkWhole refuses a log that is not the one in which the node last saw the members change.
+func (s *storage) checkWhole() error {
+	if id := s.identity; id.Committed > s.last.index || id.Committed != 0 && id.Committed <= s.committed && s.members == id.Founding {
+		return fmt.Errorf("%w: it does not have entry %d", errForgot, id.Committed)
+	}
+	return nil
+}
+
+// contradicts reports whether a leader has another entry in the place of one that is committed here.
+func (s *storage) contradicts(m *raftpb.Message) bool {
+	differs := func(term, index uint64) bool {
+		return index >= s.base.index && index <= s.committed && s.termOf(index) != term
+	}
+	return differs(m.GetLogTerm(), m.GetIndex()) || slices.ContainsFunc(m.GetEntries(), func(e *raftpb.Entry) bool { return differs(e.GetTerm(), e.GetIndex()) })
+}
+
 // append writes a frame, and keeps its buffer.
 func (s *storage) append(f *commitlog.Frame, committed uint64) error {
 	f.SetCommitted(committed)
@@ -64,11 +81,11 @@ func (s *storage) append(f *commitlog.Frame, committed uint64) error {
 
 func weight(f *commitlog.Frame) int { return len(f.Buf) + 256 }
 
-// shed lets go of the entries up to an index, and of the oldest others past recentBytes once they have been handed over.
-func (s *storage) shed(unwanted, handed uint64) {
+// shed lets go of the entries up to an index, and of the oldest others past recentBytes once they are committed.
+func (s *storage) shed(unwanted uint64) {
 	for len(s.recent) > 0 {
 		f := &s.recent[0]
-		if f.Index > unwanted && (s.recentSize <= recentBytes || f.Index > handed && s.recentSize <= maxUncommittedBytes) {
+		if f.Index > unwanted && (s.recentSize <= recentBytes || f.Index > s.committed && s.recentSize <= maxUncommittedBytes) {
 			return
 		}
 		s.recentSize -= weight(f)
@@ -153,7 +170,7 @@ func (s *storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 	if term < s.last.term {
 		term, vote = s.last.term, raft.None
 	}
-	return &raftpb.HardState{Term: &term, Vote: &vote, Commit: new(s.committed)}, confOf(s.members), nil
+	return &raftpb.HardState{Term: &term, Vote: &vote, Commit: new(max(s.committed, s.identity.Committed))}, confOf(s.members), nil
 }
 
 // Snapshot implements raft.Storage. It only says where the log begins: a follower that is short of that asks for a copy.

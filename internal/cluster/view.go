@@ -70,6 +70,8 @@ func (n *Node) describe(f *facts, m *logpb.Member) *weirv1.Node {
 func (n *Node) hindrance(f *facts) string {
 	voters, present := len(f.members.Voters()), n.presentVoters(f.id, f.members)
 	switch {
+	case time.Since(f.misplacedAt) < n.ticks(4*electionTicks):
+		return fmt.Sprintf("this node has the directory of %s, and the others reach it as %s; give each node its own directory and address", f.self, f.misplacedAs)
 	case f.forming():
 		return fmt.Sprintf("the cluster is forming: it serves once %d nodes vote, and %d do", f.members.GetAwaitedVoters(), voters)
 	case f.leader != 0:

@@ -9,10 +9,10 @@ import (
 // entries that they proposed, and only ones that are synced here.
 type Replica interface {
 	Committer
-	// Applied says how far the Sink has got, and so lets more be handed over.
+	// Applied says how far the Sink has got, and so lets more be handed over. It is also its sign of life.
 	Applied(index uint64)
-	// Kept returns the first segment that other nodes may still need.
-	Kept() uint64
+	// Kept returns the first segment that other nodes may still need. A short disk leaves most to copy the data instead.
+	Kept(diskShort bool) uint64
 	// Room returns the free disk that enough other nodes have to make a majority.
 	Room() int64
 	// InDoubt is for after Close. It reports whether the log may still lack what an unclean stop cut from it.

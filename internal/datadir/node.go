@@ -21,6 +21,8 @@ type Node struct {
 	// ID is zero once the node has no right to its log, and must join again.
 	ID         uint64
 	Term, Vote uint64
+	// Committed is the last entry that changed the members, which a crash must not put in doubt again.
+	Committed uint64
 	// Installing says that a whole copy is taking the place of the node's data.
 	Installing bool
 	// Founding is the first members, on the node that founded the cluster.
@@ -29,7 +31,7 @@ type Node struct {
 
 // Write replaces the file in dir durably.
 //
-//	magic | version | cluster | ID | term | vote | installing | founding members | CRC32C
+//	magic | version | cluster | ID | term | vote | committed | installing | founding members | CRC32C
 func (n *Node) Write(fsys disk.FS, dir string) error {
 	founding, err := proto.Marshal(n.Founding)
 	if err != nil {
@@ -40,6 +42,7 @@ func (n *Node) Write(fsys disk.FS, dir string) error {
 	w.Fixed(n.ID)
 	w.Uint(n.Term)
 	w.Fixed(n.Vote)
+	w.Uint(n.Committed)
 	w.Bool(n.Installing)
 	w.Bytes(founding)
 	return writeChecked(fsys, filepath.Join(dir, NodeName), w)
@@ -52,7 +55,7 @@ func ReadNode(fsys disk.FS, dir string) (*Node, error) {
 
 func decodeNode(b []byte) (*Node, bool) {
 	r := codec.NewReader(b)
-	n := &Node{Cluster: r.Fixed(), ID: r.Fixed(), Term: r.Uint(), Vote: r.Fixed(), Installing: r.Bool(), Founding: &logpb.Members{}}
+	n := &Node{Cluster: r.Fixed(), ID: r.Fixed(), Term: r.Uint(), Vote: r.Fixed(), Committed: r.Uint(), Installing: r.Bool(), Founding: &logpb.Members{}}
 	return n, proto.Unmarshal(r.Bytes(), n.Founding) == nil && !r.Failed()
 }
 

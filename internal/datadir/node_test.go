@@ -14,7 +14,7 @@ import (
 )
 
 var someNode = &Node{
-	Cluster: 1 << 63, ID: 7, Term: 300, Vote: 9, Installing: true,
+	Cluster: 1 << 63, ID: 7, Term: 300, Vote: 9, Committed: 1000, Installing: true,
 	Founding: &logpb.Members{Cluster: 1 << 63, Version: 1, Members: []*logpb.Member{{Address: "a:1", Id: 7, Voter: true}, {Address: "b:1"}}},
 }
 

@@ -65,7 +65,7 @@ type Network struct {
 	mu      sync.Mutex // Orders running.Go before running.Wait.
 
 	linksMu sync.Mutex
-	links   map[string]*link
+	links   map[route]*link
 
 	warnedMu sync.Mutex
 	warned   map[string]time.Time
@@ -78,7 +78,7 @@ func New(cfg Config) *Network {
 	if cfg.Dial == nil {
 		cfg.Dial = dialer.DialContext
 	}
-	n := &Network{cfg: cfg, lanes: map[Lane]*queue{}, links: map[string]*link{}, warned: map[string]time.Time{}}
+	n := &Network{cfg: cfg, lanes: map[Lane]*queue{}, links: map[route]*link{}, warned: map[string]time.Time{}}
 	n.ctx, n.close = context.WithCancel(context.Background())
 	var protocols []string
 	for _, lane := range []Lane{Relayed, Own, packets, calls} {

@@ -143,18 +143,18 @@ func TestWhatIsSentToANodeThatIsAwayIsDropped(t *testing.T) {
 		var address faultnet.Memory
 		a := start(t, ours(), nil, address.Dial)
 		for range 100 {
-			a.Send("b:1", []byte("old"))
+			a.Signal("b:1", []byte("old"))
 			time.Sleep(100 * time.Millisecond)
 		}
-		a.Send("b:1", []byte("old"))
+		a.Signal("b:1", []byte("old"))
 		synctest.Wait()
 		b, back := start(t, ours(), address.Listen(), nil), time.Now()
-		a.Send("b:1", []byte("new"))
+		a.Signal("b:1", []byte("new"))
 		if got := <-b.inbox; string(got) != "new" || time.Since(back) > 50*time.Millisecond {
 			t.Errorf("got %q after %v", got, time.Since(back))
 		}
 		time.Sleep(3 * linkLife)
-		a.Send("b:1", []byte("later"))
+		a.Signal("b:1", []byte("later"))
 		<-b.inbox
 		a.Close()
 		if log := a.log.String(); strings.Count(log, "cannot reach") != 1 || strings.Count(log, "has reached") != 1 {

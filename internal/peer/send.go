@@ -37,10 +37,16 @@ const (
 
 var errIdle = errors.New("there is nothing to send")
 
-// A link is the packets on their way to one address.
-type link struct {
+// A route is a connection to an address. Signals have one of their own.
+type route struct {
 	address string
-	wake    chan struct{}
+	signals bool
+}
+
+// A link is the packets that wait for a route.
+type link struct {
+	route
+	wake chan struct{}
 
 	// The Network's linksMu guards these.
 	queued [][]byte
@@ -48,19 +54,24 @@ type link struct {
 }
 
 // Send never blocks, and keeps packet. It drops it if the node is away or too far behind.
-func (n *Network) Send(address string, packet []byte) {
+func (n *Network) Send(address string, packet []byte) { n.send(route{address, false}, packet) }
+
+// Signal is Send for a packet that must not wait behind those.
+func (n *Network) Signal(address string, packet []byte) { n.send(route{address, true}, packet) }
+
+func (n *Network) send(to route, packet []byte) {
 	if len(packet) == 0 || len(packet) > MaxPacketBytes {
 		return
 	}
 	n.linksMu.Lock()
 	defer n.linksMu.Unlock()
-	l := n.links[address]
+	l := n.links[to]
 	if l == nil {
-		l = &link{address: address, wake: make(chan struct{}, 1)}
+		l = &link{route: to, wake: make(chan struct{}, 1)}
 		if !n.spawn(func() { n.maintain(l) }) {
 			return
 		}
-		n.links[address] = l
+		n.links[to] = l
 	}
 	if l.bytes >= maxQueuedBytes {
 		return
@@ -86,7 +97,7 @@ func (n *Network) maintain(l *link) {
 	for down := false; n.awaitPacket(l); n.sleep(redialRest) {
 		c, err := n.dial(n.ctx, l.address, packets)
 		if err == nil {
-			if down {
+			if down && l.signals {
 				n.cfg.Logger.Info("weir has reached a node", "node", l.address)
 			}
 			err = n.stream(l, c)
@@ -106,7 +117,7 @@ func (n *Network) awaitPacket(l *link) bool {
 		n.linksMu.Lock()
 		wanted := len(l.queued) > 0
 		if !wanted && expired {
-			delete(n.links, l.address)
+			delete(n.links, l.route)
 		}
 		n.linksMu.Unlock()
 		if wanted || expired {

@@ -78,6 +78,8 @@ func (p port) Send(to string, packet []byte) {
 	}
 }
 
+func (p port) Signal(to string, packet []byte) { p.Send(to, packet) }
+
 func (p port) Call(ctx context.Context, to string, request []byte) ([]byte, error) {
 	if err := p.travel(ctx, p.address, to); err != nil {
 		return nil, err
