@@ -45,10 +45,10 @@ func (l *shift) drain() {
 	limit := l.opts.SegmentBytes + max(l.opts.SegmentBytes, largestEntry)
 	var disks []*disk.Mem
 	l.locked(func() { disks = l.host.disks() })
-	for _, fs := range disks {
+	for i, fs := range disks {
 		if !l.eventually(func() bool { n, bytes := segmentsOn(fs); return n <= 2 && bytes <= limit }) {
-			n, bytes := segmentsOn(fs)
-			l.failf("everything is finished, and the log still has %d segments of %d bytes in all", n, bytes)
+			_, bytes := segmentsOn(fs)
+			l.failf("everything is finished, and the log on disk %d still has %d bytes in %v", i+1, bytes, segmentPaths(fs))
 		}
 	}
 }

@@ -322,7 +322,8 @@ func (p *process) hook(op disk.Op) error {
 
 // mayFail keeps damage to one machine: a segment that cannot be read is as good as lost.
 func (p *process) mayFail(op disk.Op) bool {
-	return op.Kind != disk.OpRead || p.site.wounded == p.machine
+	reads := op.Kind == disk.OpRead || op.Kind == disk.OpOpen
+	return !reads || !strings.HasSuffix(op.Path, ".seg") || p.site.wounded == p.machine
 }
 
 // spring counts a call, and returns the mishap that it meets, if any. It needs world.mu.
