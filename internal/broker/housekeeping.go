@@ -136,7 +136,14 @@ func (e *engine) checkpoint() (finish func() error) {
 }
 
 // spentBefore is the first main segment that has entries still to be applied, here or on another node.
-func (e *engine) spentBefore() uint64 { return min(e.applied.Segment, e.keptFrom()) }
+// Nothing says when the other nodes have caught up, or the disk is short, so while they hold any back it plans to look again.
+func (e *engine) spentBefore() uint64 {
+	kept := e.keptFrom()
+	if kept < e.applied.Segment {
+		e.planAt = min(e.planAt, e.after(movePeriod))
+	}
+	return min(e.applied.Segment, kept)
+}
 
 func (e *engine) startCheckpoint() {
 	e.checkpointing = true
@@ -175,8 +182,7 @@ func (e *engine) startMove() {
 	}
 	var sealed []commitlog.Segment
 	spent := e.spentBefore()
-	if spent < e.applied.Segment { // Nothing says when the other nodes have caught up, or the disk is short.
-		e.planAt = e.after(movePeriod)
+	if spent < e.applied.Segment {
 		e.measureSpace()
 	}
 	for _, seg := range e.log.Segments() {

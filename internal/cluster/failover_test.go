@@ -131,6 +131,28 @@ func TestFollowerCatchesUpFromBeforeItsLeadersCheckpoint(t *testing.T) {
 	})
 }
 
+// A late packet makes a follower seem behind for a moment, which may be that of a checkpoint.
+func TestIdleLeaderReclaimsAfterAFollowerHasSeemedBehind(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		began := time.Now()
+		r.net.SetFate(func(from, _ string) (delays []time.Duration) {
+			if delays = []time.Duration{0}; from == c && time.Since(began) < 250*time.Millisecond {
+				for at := time.Second; at < 10*time.Second; at += 400 * time.Millisecond {
+					delays = append(delays, at+time.Millisecond)
+				}
+			}
+			return delays
+		})
+		time.Sleep(time.Second)
+		r.publish(100)
+		r.with(a, r.takeFrom)
+		time.Sleep(time.Minute)
+		if names, _ := r.machines[a].fs.List(dir + "/log"); len(names) > 4 {
+			r.Errorf("it still has %v", names)
+		}
+	})
+}
+
 // wantCopies counts the two that formed the cluster.
 func (r *rig) wantCopies(want int) {
 	r.Helper()
