@@ -27,9 +27,8 @@ func natsServer(syncInterval string) *Program {
 type natsBatching int
 
 const (
-	natsFast natsBatching = iota
-	natsAsync
-	natsAtomic // The only way to make a server that always syncs share a sync among messages.
+	natsFast   natsBatching = iota
+	natsAtomic              // The only way to make a server that always syncs share a sync among messages.
 )
 
 // natsQueue is a JetStream file stream and a durable pull consumer with explicit acks.
@@ -83,24 +82,6 @@ func (q *natsQueue) Publish(body []byte) error {
 func (q *natsQueue) PublishBatch(bodies [][]byte) error {
 	if q.batching == natsAtomic {
 		return q.publishAtomic(bodies)
-	}
-	if q.batching == natsAsync {
-		var fs []jetstream.PubAckFuture
-		for _, b := range bodies {
-			f, err := q.pub.PublishAsync(Topic, b)
-			if err != nil {
-				return err
-			}
-			fs = append(fs, f)
-		}
-		for _, f := range fs {
-			select {
-			case <-f.Ok():
-			case err := <-f.Err():
-				return err
-			}
-		}
-		return nil
 	}
 	return q.publishFast(bodies)
 }

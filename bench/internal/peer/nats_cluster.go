@@ -29,21 +29,19 @@ var natsCluster = &Program{path: "bin/nats-server", onPath: true, cluster: true,
 }}
 
 // dialNATSCluster has one server lead both the stream and the consumer, and connects to that one, so that nothing takes a detour.
-func dialNATSCluster(batching natsBatching) func(addrs string) (Queue, error) {
-	return func(addrs string) (Queue, error) {
-		if err := askNATSAccount(addrs); err != nil {
-			return nil, err
-		}
-		q := &natsQueue{batching: batching, replicas: Nodes}
-		leader, err := "", q.open(addrs, []nats.Option{nats.NoReconnect()})
-		if err == nil {
-			leader, err = q.soleLeader()
-		}
-		if err = errors.Join(err, q.Close()); err != nil {
-			return nil, err
-		}
-		return q, q.open(strings.ReplaceAll(leader, "_", "."), []nats.Option{nats.NoReconnect()})
+func dialNATSCluster(addrs string) (Queue, error) {
+	if err := askNATSAccount(addrs); err != nil {
+		return nil, err
 	}
+	q := &natsQueue{batching: natsAtomic, replicas: Nodes} // With replicas too, no other way is as fast.
+	leader, err := "", q.open(addrs, []nats.Option{nats.NoReconnect()})
+	if err == nil {
+		leader, err = q.soleLeader()
+	}
+	if err = errors.Join(err, q.Close()); err != nil {
+		return nil, err
+	}
+	return q, q.open(strings.ReplaceAll(leader, "_", "."), []nats.Option{nats.NoReconnect()})
 }
 
 // askNATSAccount fails quickly while the servers have no leader, when any other request would wait for its timeout.

@@ -67,9 +67,7 @@ var All = []Peer{
 	{Name: NameValkey, Default: true, Server: valkeyServer, Open: openValkey},
 	{Name: "nats-tcp-always", Default: true, Server: natsServer("always"), Open: dialNATS(natsAtomic)},
 	{Name: "nats-tcp", Server: natsServer("2m"), Open: dialNATS(natsFast)}, // The server's default.
-	{Name: NameNATSCluster, Server: natsCluster, Open: dialNATSCluster(natsAtomic)},
-	{Name: NameNATSCluster + "-fast", Server: natsCluster, Open: dialNATSCluster(natsFast)},
-	{Name: NameNATSCluster + "-async", Server: natsCluster, Open: dialNATSCluster(natsAsync)},
+	{Name: NameNATSCluster, Server: natsCluster, Open: dialNATSCluster},
 	{Name: NameRabbit, Default: true, Server: rabbitServer, Open: dialAMQP("quorum")},
 	{Name: "rabbit-classic", Server: rabbitServer, Open: dialAMQP("classic")},
 	{Name: NameRaw, Default: true},
