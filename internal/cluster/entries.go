@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"fmt"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -21,33 +20,35 @@ func (e lastEntry) before(o lastEntry) bool {
 	return e.term < o.term || e.term == o.term && e.index < o.index
 }
 
-// entryOf shares the frame's bytes. Raft needs to know only that an entry changes the members, not how.
+// entryOf shares the frame's bytes, with the room for a header, so that no node need copy them to write them.
+// Raft needs to know only that an entry changes the members, not how.
 func entryOf(f *commitlog.Frame) *raftpb.Entry {
-	e := &raftpb.Entry{Term: new(f.Term), Index: new(f.Index), Data: f.Payload()}
+	e := &raftpb.Entry{Term: new(f.Term), Index: new(f.Index), Data: f.Buf}
 	if f.Kind == commitlog.Members {
 		e.Type = raftpb.EntryConfChangeV2.Enum()
-		e.Data, _ = proto.Marshal(&raftpb.ConfChangeV2{Context: f.Payload()}) // Bytes always can be.
+		e.Data, _ = proto.Marshal(&raftpb.ConfChangeV2{Context: f.Buf}) // Bytes always can be.
 	}
 	return e
 }
 
-var headerRoom [commitlog.HeaderBytes]byte
-
+// frameOf shares the entry's bytes.
 func frameOf(e *raftpb.Entry) (commitlog.Frame, error) {
-	f, payload := commitlog.Frame{Kind: commitlog.Commands, Term: e.GetTerm(), Index: e.GetIndex()}, e.GetData()
+	f := commitlog.Frame{Kind: commitlog.Commands, Term: e.GetTerm(), Index: e.GetIndex(), Buf: e.GetData()}
 	switch {
 	case e.GetType() != raftpb.EntryNormal:
 		var change raftpb.ConfChangeV2
-		if err := proto.Unmarshal(payload, &change); err != nil {
+		if err := proto.Unmarshal(f.Buf, &change); err != nil {
 			return f, fmt.Errorf("weir: the leader sent a malformed change of members: %w", err)
 		}
-		f.Kind, payload = commitlog.Members, change.GetContext()
-	case len(payload) == 0: // Raft's own, at the start of a term.
+		f.Kind, f.Buf = commitlog.Members, change.GetContext()
+	case len(f.Buf) == 0: // Raft's own, at the start of a term.
 		var b entry.Builder
-		b.Begin(nil, entry.Blank.FirstID)
-		f.Kind, payload = commitlog.Empty, b.Seal(entry.Blank.Time, entry.Blank.Uptime, entry.Blank.Jitter)
+		b.Begin(make([]byte, commitlog.HeaderBytes), entry.Blank.FirstID)
+		f.Kind, f.Buf = commitlog.Empty, b.Seal(entry.Blank.Time, entry.Blank.Uptime, entry.Blank.Jitter)
 	}
-	f.Buf = bytes.Join([][]byte{headerRoom[:], payload}, nil)
+	if len(f.Buf) < commitlog.HeaderBytes {
+		return f, fmt.Errorf("weir: the leader sent an entry of %d bytes, which is too short", len(f.Buf))
+	}
 	return f, nil
 }
 

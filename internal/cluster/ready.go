@@ -8,7 +8,6 @@ import (
 
 	"github.com/weirmq/weir/internal/cluster/peerpb"
 	"github.com/weirmq/weir/internal/commit"
-	"github.com/weirmq/weir/internal/commitlog"
 )
 
 // handedBytes bounds what the broker has been handed and has yet to apply.
@@ -43,6 +42,7 @@ func (r *replica) advance() error {
 			return err
 		}
 	}
+	r.probing = false
 	status := r.raft.BasicStatus()
 	r.store.shed(r.unwanted(&status))
 	r.publish(status.Lead, status.GetTerm())
@@ -87,17 +87,14 @@ func (r *replica) handle(rd *raft.Ready) error {
 }
 
 func (r *replica) write(entries []*raftpb.Entry, committed uint64) (err error) {
-	own := r.own
-	if r.own = nil; len(entries) == 0 {
+	if len(entries) == 0 {
 		return nil
 	}
 	r.timing.Begin()
 	defer func() { r.timing.End(err == nil) }()
 	for _, e := range entries {
-		var f commitlog.Frame
-		if len(own) > 0 && own[0].Index == e.GetIndex() && own[0].Term == e.GetTerm() {
-			f, own = own[0], own[1:]
-		} else if f, err = frameOf(e); err != nil {
+		f, err := frameOf(e)
+		if err != nil {
 			return err
 		}
 		if err := r.store.append(&f, committed); err != nil {
@@ -182,6 +179,11 @@ func (r *replica) send(m *raftpb.Message) {
 	switch m.GetType() {
 	case raftpb.MsgPreVote, raftpb.MsgVote:
 		if !r.mayStand() {
+			return
+		}
+	case raftpb.MsgApp:
+		// One that only tells of a commit would double the packets. The next entry or heartbeat tells of it too.
+		if len(m.GetEntries()) == 0 && !r.probing {
 			return
 		}
 	case raftpb.MsgSnap:

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -53,7 +52,8 @@ type replica struct {
 	raft   *raft.RawNode
 	store  *storage
 	routes map[uint64]string // Of senders that this node does not yet know as members.
-	own    []commitlog.Frame // Proposed, and not yet written.
+	// probing says that Raft may now be asking a follower where its log ends.
+	probing bool
 	handing
 	leadership
 	doubt doubt
@@ -102,10 +102,9 @@ func (r *replica) post(change func(*inbox)) {
 	offer(r.wake, struct{}{})
 }
 
-// Propose implements commit.Committer. It copies the entry, which slow followers may need for longer than the broker does.
+// Propose implements commit.Committer. Raft copies the entry before the broker has it back.
 func (r *replica) Propose(e *commit.Entry) {
 	f := e.Frame
-	f.Buf = bytes.Clone(f.Buf)
 	r.post(func(in *inbox) {
 		if t := &r.term; f.Term == t.number && t.heir == 0 {
 			in.proposals, t.next = append(in.proposals, f), f.Index+1
@@ -272,6 +271,7 @@ func (r *replica) step(m received) error {
 	default:
 		return nil
 	}
+	r.probing = r.probing || m.GetType() == raftpb.MsgHeartbeatResp || m.GetReject()
 	_ = r.raft.Step(m.Message) // It refuses only an answer from a node that is no member.
 	return nil
 }
@@ -282,14 +282,14 @@ func (r *replica) propose(frames []commitlog.Frame) {
 	var entries []*raftpb.Entry
 	for i := range frames {
 		if f := &frames[i]; status.RaftState == raft.StateLeader && f.Term == status.GetTerm() && f.Term != r.faltered {
-			entries, r.own = append(entries, entryOf(f)), append(r.own, *f)
+			entries = append(entries, entryOf(f))
 		}
 	}
 	if len(entries) == 0 {
 		return
 	}
 	if err := r.raft.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(r.id), Entries: entries}); err != nil {
-		r.own, r.faltered = nil, status.GetTerm() // Later ones would take their indexes.
+		r.faltered = status.GetTerm() // Later ones would take their indexes.
 		r.follow()
 	}
 }
