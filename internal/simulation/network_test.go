@@ -78,7 +78,7 @@ func (s *site) setWeather(w weather) {
 
 // port is one process's network.
 type port struct {
-	cluster.Network
+	net cluster.Network
 	*process
 }
 
@@ -89,16 +89,18 @@ func (p port) Send(address string, packet []byte) {
 		p.overhear(packet)
 	})
 	if alive {
-		p.Network.Send(address, packet)
+		p.net.Send(address, packet)
 	}
 }
+
+func (p port) Signal(address string, packet []byte) { p.Send(address, packet) }
 
 func (p port) Call(ctx context.Context, address string, request []byte) ([]byte, error) {
 	select {
 	case <-p.dead:
 		return nil, net.ErrClosed
 	default:
-		return p.Network.Call(ctx, address, request)
+		return p.net.Call(ctx, address, request)
 	}
 }
 
