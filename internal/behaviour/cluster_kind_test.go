@@ -48,7 +48,7 @@ func (c *clusterSite) open(o broker.Options, opts ...weir.Option) (_ *weir.Clien
 		return nil, err
 	}
 	log := bridge.Logger(opts)
-	if old := c.leader; old == nil {
+	if c.leader == nil {
 		for _, m := range c.Members {
 			o.Dir = memoryDir + "-" + strings.ReplaceAll(m.Address, ":", "-")
 			m.Config.Cluster.Options, m.Config.Cluster.Tick, m.Config.Server.Logger = o, c.tick, log.With("on", m.Address)
@@ -56,10 +56,8 @@ func (c *clusterSite) open(o broker.Options, opts ...weir.Option) (_ *weir.Clien
 		}
 		c.leader = c.Settle()
 	} else {
-		if old.Node != nil {
-			old = c.Settle()
-			old.Stop()
-		}
+		c.stopLeader()
+		old := c.leader
 		c.leader = c.Settle()
 		startNode(old)
 	}
@@ -67,6 +65,14 @@ func (c *clusterSite) open(o broker.Options, opts ...weir.Option) (_ *weir.Clien
 		return nil, err
 	}
 	return bridge.NewClient(c.process, opts...), nil
+}
+
+// stopLeader ends a run in good order, unless it has ended. Close leaves that for later, since most runs are a test's last.
+func (c *clusterSite) stopLeader() {
+	if c.leader.Node != nil {
+		c.leader = c.Settle()
+		c.leader.Stop()
+	}
 }
 
 func startNode(m *nodetest.Member) {

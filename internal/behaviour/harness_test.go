@@ -184,6 +184,9 @@ func (h *harness) downFor(d time.Duration) {
 	h.t.Helper()
 	if h.stop == closed {
 		h.must(h.Close())
+		if c, ok := h.site.(*clusterSite); ok {
+			c.stopLeader() // Before the clock moves.
+		}
 	} else {
 		synctest.Wait()
 		h.abandonFor(h.site.remains(h.t, h.stop))
