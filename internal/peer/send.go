@@ -94,7 +94,7 @@ func (n *Network) take(l *link, spare [][]byte) [][]byte {
 
 // maintain connects whenever there is something to send, until the link has been idle for linkLife.
 func (n *Network) maintain(l *link) {
-	for down := false; n.awaitPacket(l); n.sleep(redialRest) {
+	for down := false; n.awaitPacket(l); {
 		c, err := n.dial(n.ctx, l.address, packets)
 		if err == nil {
 			if down && l.signals {
@@ -108,7 +108,17 @@ func (n *Network) maintain(l *link) {
 		if down && !errors.Is(err, ErrWrongSecret) { // Which dial has logged.
 			n.warn(l.address, "weir cannot reach a node, and keeps trying", "node", l.address, "error", err)
 		}
+		if down {
+			n.sleep(redialRest)
+		}
 	}
+}
+
+// signalled reports whether signals go beside a link, which is then kept, so that a write after a lull waits for no handshake.
+func (n *Network) signalled(l *link) bool {
+	n.linksMu.Lock()
+	defer n.linksMu.Unlock()
+	return !l.signals && n.links[route{l.address, true}] != nil
 }
 
 // awaitPacket reports false once the link has ended.
@@ -165,7 +175,7 @@ func (n *Network) write(ctx context.Context, l *link, c *conn) error {
 	ticker := time.NewTicker(n.cfg.Beat)
 	defer ticker.Stop()
 	var batch [][]byte
-	for idle, beating := time.Duration(0), false; idle < linkLife; {
+	for idle, beating := time.Duration(0), false; idle < linkLife || n.signalled(l); {
 		if batch = n.take(l, batch); len(batch) > 0 {
 			idle = 0
 		} else if beating {
