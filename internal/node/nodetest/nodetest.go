@@ -105,11 +105,20 @@ func (c *Cluster) Settle() (leader *Member) {
 	return nil
 }
 
+// follows also wants the member to know who votes, which it hears later than the leader.
 func (m *Member) follows(leader *Member) bool {
-	votes := slices.ContainsFunc(leader.Member().View().GetNodes(), func(n *weirv1.Node) bool {
-		return n.GetAddress() == m.Address && (n.GetRole() == weirv1.Node_ROLE_FOLLOWER || n.GetRole() == weirv1.Node_ROLE_LEADER)
-	})
-	return votes && m.Ready(context.Background()) == nil && m.Member().Role().Leader == leader.Address
+	voters := leader.voters()
+	return slices.Contains(voters, m.Address) && slices.Equal(m.voters(), voters) &&
+		m.Ready(context.Background()) == nil && m.Member().Role().Leader == leader.Address
+}
+
+func (m *Member) voters() (addresses []string) {
+	for _, n := range m.Member().View().GetNodes() {
+		if n.GetRole() == weirv1.Node_ROLE_FOLLOWER || n.GetRole() == weirv1.Node_ROLE_LEADER {
+			addresses = append(addresses, n.GetAddress())
+		}
+	}
+	return addresses
 }
 
 // Others returns all the members but one.
