@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weirmq/weir"
@@ -74,6 +75,18 @@ func TestChangeOfMembersOutlastsAPowerCut(t *testing.T) {
 		r.cutPower(a, b, c)
 		r.start(b, c)
 		r.publish(1)
+	})
+}
+
+func TestLeaderMayDieAsSoonAsTheThirdNodeVotes(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.start(a, b, c)
+		r.await("the votes", func() bool {
+			return r.nodeAt(b).GetRole() == weirv1.Node_ROLE_FOLLOWER && r.nodeAt(c).GetRole() == weirv1.Node_ROLE_FOLLOWER
+		})
+		synctest.Wait()
+		r.isolate(a)
+		r.publish(1, a)
 	})
 }
 

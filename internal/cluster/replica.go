@@ -52,7 +52,7 @@ type replica struct {
 	raft   *raft.RawNode
 	store  *storage
 	routes map[uint64]string // Of senders that this node does not yet know as members.
-	// probing says that Raft may now be asking a follower where its log ends.
+	// probing lets an append with no entries through: Raft may be asking a follower where its log ends.
 	probing bool
 	handing
 	leadership
