@@ -141,6 +141,7 @@ func (e *engine) turn() error {
 	if m.closing && !e.closing {
 		e.beginClose()
 	}
+	e.dispatcher.Withhold(e.replica != nil && !e.replica.Unrivalled())
 	e.dispatcher.Run()
 	e.checkWaits()
 	e.flushPipeline()

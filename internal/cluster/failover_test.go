@@ -52,6 +52,44 @@ func TestConsumerOfALeaderThatClosesIsToldToTryAgain(t *testing.T) {
 	})
 }
 
+func TestLeaderThatIsCutOffHandsOutNothingThatTheNextHasFinished(t *testing.T) {
+	for range 10 { // An election takes a random time.
+		inCluster(t, func(r *rig) {
+			old := r.leader()
+			r.with(old, func(mq *weir.Client) {
+				r.publishTo(mq, 1)
+				r.takeFrom(mq) // A first consumer takes a commit.
+				r.publishTo(mq, 1)
+				r.isolate(old)
+				r.with(r.leader(old), r.takeFrom)
+				if ds, _ := mq.Receive(r.Context(), "t", "s", 1); len(ds) > 0 {
+					r.Error("a message came back after its ack was confirmed")
+				}
+			})
+		})
+	}
+}
+
+func TestHandOutsGoOnOnceAnswersAreInTimeAgain(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.with(r.leader(), func(mq *weir.Client) {
+			r.publishTo(mq, 1)
+			r.takeFrom(mq)
+			r.publishTo(mq, 1)
+			for _, delay := range []time.Duration{300 * time.Millisecond, 600 * time.Millisecond} { // By steps, which leave no long silence.
+				r.net.SetFate(func(string, string) []time.Duration { return []time.Duration{delay} })
+				time.Sleep(2 * time.Second)
+			}
+			time.AfterFunc(time.Second, func() { r.isolate() })
+			began := time.Now()
+			_, err := mq.Receive(r.Context(), "t", "s", 1)
+			if took := time.Since(began); err != nil || took < time.Second || took > 1300*time.Millisecond {
+				r.Errorf("after %v it gave %v", took, err)
+			}
+		})
+	})
+}
+
 func TestConfirmWaitsForAMajority(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		r.with(r.leader(), func(mq *weir.Client) {

@@ -83,6 +83,7 @@ func (r *replica) reviewLeadership() error {
 
 func (r *replica) lead(last lastEntry) {
 	r.served, r.ledFrom, r.contact, r.voters = last.term, last.index+1, map[uint64]time.Time{}, 0
+	r.mandate.answered = map[uint64]time.Duration{}
 	r.mu.Lock()
 	r.term.number, r.term.next = last.term, last.index+1
 	r.node.roster.grant(last.term)
@@ -124,6 +125,9 @@ func (r *replica) noteContact(m *raftpb.Message, current uint64) {
 func (r *replica) renewLapse() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.term.number != 0 {
+		defer r.renewMandate()
+	}
 	if r.stopLapse(); r.term.number == 0 || r.alone() {
 		r.voters = 0
 		return

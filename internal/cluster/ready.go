@@ -97,6 +97,9 @@ func (r *replica) write(entries []*raftpb.Entry, committed uint64) (err error) {
 		if err != nil {
 			return err
 		}
+		if e.GetType() != raftpb.EntryNormal {
+			r.changingTicks = electionTicks
+		}
 		if err := r.store.append(&f, committed); err != nil {
 			return err
 		}
@@ -181,9 +184,11 @@ func (r *replica) send(m *raftpb.Message) {
 		if !r.mayStand() {
 			return
 		}
+	case raftpb.MsgHeartbeat:
+		r.mandate.stamp(m)
 	case raftpb.MsgApp:
 		// One that only tells of a commit would double the packets. The next entry or heartbeat tells of it too.
-		if len(m.GetEntries()) == 0 && !r.probing {
+		if len(m.GetEntries()) == 0 && !r.probing && r.changingTicks == 0 {
 			return
 		}
 	case raftpb.MsgSnap:

@@ -42,7 +42,8 @@ type replica struct {
 
 	applied, turns atomic.Uint64 // The broker's.
 	kept, lent     atomic.Uint64 // Segments: for every node, and for those that have just had a copy.
-	starved        atomic.Bool   // It waits for applied to rise.
+	mandate        mandate
+	starved        atomic.Bool // It waits for applied to rise.
 
 	mu    sync.Mutex
 	inbox inbox
@@ -54,6 +55,8 @@ type replica struct {
 	routes map[uint64]string // Of senders that this node does not yet know as members.
 	// probing lets an append with no entries through: Raft may be asking a follower where its log ends.
 	probing bool
+	// changingTicks is above zero for a while after a change of members, whose commit followers need to hear of at once.
+	changingTicks int
 	handing
 	leadership
 	doubt doubt
@@ -81,6 +84,7 @@ func startReplica(n *Node, o commit.Opening) *replica {
 	}
 	r.opened.last, r.opened.end, r.handed = lastEntry{o.Term, o.Index}, o.End, o.Index
 	r.applied.Store(o.Index)
+	r.mandate.epoch = time.Now()
 	if !o.Clean {
 		r.doubt.since = time.Now()
 	}
@@ -226,6 +230,7 @@ func (r *replica) loop() error {
 
 func (r *replica) tick(count int) {
 	r.raft.Tick()
+	r.changingTicks = max(r.changingTicks-1, 0)
 	r.renewLapse()
 	if count%standingTicks == 0 {
 		r.store.forget(r.store.log.Trimmed(), r.applied.Load())
@@ -270,6 +275,9 @@ func (r *replica) step(m received) error {
 	case raftpb.MsgAppResp, raftpb.MsgHeartbeatResp, raftpb.MsgVoteResp, raftpb.MsgPreVoteResp:
 	default:
 		return nil
+	}
+	if m.GetType() == raftpb.MsgHeartbeatResp {
+		r.noteAnswer(m.Message)
 	}
 	r.probing = r.probing || m.GetType() == raftpb.MsgHeartbeatResp || m.GetReject()
 	_ = r.raft.Step(m.Message) // It refuses only an answer from a node that is no member.

@@ -15,6 +15,8 @@ type Replica interface {
 	Kept(diskShort bool) uint64
 	// Room returns the free disk that enough other nodes have to make a majority.
 	Room() int64
+	// Unrivalled is for a leader. It reports whether no other can have been elected by now.
+	Unrivalled() bool
 	// InDoubt is for after Close. It reports whether the log may still lack what an unclean stop cut from it.
 	InDoubt() bool
 }

@@ -7,6 +7,7 @@ package dispatch
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weirmq/weir/internal/api"
 	"github.com/weirmq/weir/internal/logpb"
@@ -55,6 +56,7 @@ type Dispatcher struct {
 	unsettled            map[uint64]bool // The subscriptions whose keys wait until then.
 	diskFull             bool
 	windingDown          bool
+	withholding          bool
 	expiring             []*sub // Those that may have messages with a TTL in flight.
 	urgent               bool
 	handout              Handout
@@ -121,6 +123,12 @@ func (d *Dispatcher) Stop(err error) {
 		s.releaseAll()
 	}
 }
+
+// withholdPoll is how soon a subscription tries again after Withhold has stopped it.
+const withholdPoll = int64(20 * time.Millisecond)
+
+// Withhold stops hand-outs, or lets them go on.
+func (d *Dispatcher) Withhold(on bool) { d.withholding = on }
 
 // WindDown hands out nothing more in this term, and reports whether all that was handed out is settled.
 func (d *Dispatcher) WindDown() bool {

@@ -21,6 +21,8 @@ func (s *sub) pass() {
 	}
 	switch {
 	case s.Settings.Paused || s.d.windingDown || s.Sweeping() || s.heldBack() || s.d.q.Index() < s.requeuedIn:
+	case s.d.withholding:
+		s.wakeBy(s.d.uptime() + withholdPoll)
 	case s.breaker.IsOpen():
 		s.probe()
 	default:
