@@ -121,20 +121,27 @@ func (b *Broker) offerToYield(ctx context.Context, damage error) error {
 // ChangeMembers commits what change makes of the members, unless that is nil. change
 // runs on the engine once every earlier change has been applied, as Raft requires.
 func (b *Broker) ChangeMembers(ctx context.Context, change func(*logpb.Members) (*logpb.Members, error)) error {
-	_, err := ask(ctx, b, func(e *engine, reply func(struct{}, error)) {
-		answer := func(err error) { reply(struct{}{}, err) }
+	var refusal error
+	changed, err := ask(ctx, b, func(e *engine, reply func(bool, error)) {
+		answer := func(err error) { reply(true, err) }
 		e.await(ctx, answer, func() bool {
 			if e.q.Index() < e.membersIndex {
 				return false
 			}
 			if next, err := change(e.q.Members()); next == nil || err != nil {
-				answer(err)
+				refusal, e.openEntry().urgent = err, true
+				reply(false, nil)
 			} else {
 				e.proposeMembers(next, answer)
 			}
 			return true
 		})
 	})
+	if changed || err != nil {
+		return err
+	}
+	// A leader that has been replaced judges by old members, so even this answer waits for an entry to commit.
+	_, err = read(ctx, b, func(*engine) (struct{}, error) { return struct{}{}, refusal })
 	return err
 }
 

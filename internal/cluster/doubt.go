@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -15,8 +16,20 @@ const absentTicks, doubtTicks = 100, 200
 // then elect a leader without it. A node in doubt votes only for a log that no voter's is ahead of.
 type doubt struct {
 	since time.Time // Zero if there is none.
+	// challenge tells a Standing from since then from one that is late.
+	challenge uint64
 	// caughtUpAt is the end of a leader's log, as first heard.
 	caughtUpAt uint64
+}
+
+func (r *replica) beginDoubt() {
+	r.doubt = doubt{since: time.Now(), challenge: newID()}
+	r.node.challenge.Store(r.doubt.challenge)
+}
+
+// freshLast returns the end of a node's log, if it has told that since the doubt began.
+func (d *doubt) freshLast(h hearing) (last lastEntry, ok bool) {
+	return lastEntry{h.GetLastTerm(), h.GetLastIndex()}, h.GetHasLog() && slices.Contains(h.GetAnswers(), d.challenge)
 }
 
 func (r *replica) mayStand() bool { return !r.node.resigned.Load() && r.mayElect(r.store.last) }
@@ -31,7 +44,7 @@ func (r *replica) mayElect(candidate lastEntry) bool {
 	awaitsAbsent := time.Since(r.doubt.since) < r.node.ticks(absentTicks)
 	for _, id := range r.store.members.Voters() {
 		h, reachable := r.node.roster.from(id)
-		if id != r.id && (reachable || awaitsAbsent) && (!h.GetHasLog() || candidate.before(lastEntry{h.GetLastTerm(), h.GetLastIndex()})) {
+		if last, ok := r.doubt.freshLast(h); id != r.id && (reachable || awaitsAbsent) && (!ok || candidate.before(last)) {
 			return false
 		}
 	}
@@ -44,8 +57,9 @@ func (r *replica) resolveDoubt() {
 	if !r.InDoubt() || leader == raft.None {
 		return
 	}
-	if h, _ := r.node.roster.from(leader); r.doubt.caughtUpAt == 0 {
-		r.doubt.caughtUpAt = h.GetLastIndex()
+	h, _ := r.node.roster.from(leader)
+	if last, ok := r.doubt.freshLast(h); ok && r.doubt.caughtUpAt == 0 {
+		r.doubt.caughtUpAt = last.index
 	}
 	if leader == r.id || r.doubt.caughtUpAt != 0 && r.store.committed >= r.doubt.caughtUpAt {
 		r.doubt = doubt{}

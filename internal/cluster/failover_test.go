@@ -40,6 +40,15 @@ func TestLeaderThatIsCutOffConfirmsNothing(t *testing.T) {
 	})
 }
 
+func TestLeaderThatIsCutOffDoesNotSayThatANodeIsAMemberAlready(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.isolate(a)
+		if err := r.add(a, c); err == nil {
+			r.Error("it cannot know whether the others have removed that node")
+		}
+	})
+}
+
 func TestConsumerOfALeaderThatClosesIsToldToTryAgain(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		leader := r.leader()

@@ -87,7 +87,8 @@ type Node struct {
 	broker     atomic.Pointer[broker.Broker] // Of every term. Nil while the node has no log.
 	replica    atomic.Pointer[replica]       // The broker's latest.
 	resigned   atomic.Bool
-	free, size atomic.Int64 // Bytes of disk, as last measured.
+	free, size atomic.Int64  // Bytes of disk, as last measured.
+	challenge  atomic.Uint64 // Of its latest doubt.
 	// nextWarning is when a stranger may next be logged, in Unix nanoseconds.
 	nextWarning atomic.Int64
 

@@ -96,11 +96,13 @@ func (n *Node) tellStanding(ctx context.Context) {
 }
 
 func (n *Node) sendStanding() {
+	answers := n.roster.challenges() // Before the marks, which must be as late.
 	f := n.roster.read()
 	if f.cluster == 0 || f.id == 0 {
 		return
 	}
 	s, addresses := n.standing(&f), f.addresses()
+	s.Answers = answers
 	if addresses == nil { // It is opening its files, and a node in doubt must know to wait for it.
 		addresses = n.opts.Addresses
 	}
@@ -115,6 +117,7 @@ func (n *Node) standing(f *facts) *peerpb.Standing {
 	s := &peerpb.Standing{
 		HasLog: f.members != nil, LastTerm: f.last.term, LastIndex: f.last.index, CommitIndex: f.commit, AppliedIndex: f.applied,
 		CopiedBytes: f.copied, CopyTotalBytes: f.copyTotal, DiskFreeBytes: n.freeDisk(), DiskTotalBytes: n.size.Load(), Resigned: n.resigned.Load(),
+		Challenge: n.challenge.Load(),
 	}
 	if f.members.ByID(f.id) != nil {
 		s.MembersVersion = f.members.GetVersion()

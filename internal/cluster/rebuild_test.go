@@ -150,6 +150,27 @@ func TestDamagedLastWriteElectsNoLeaderThatLacksIt(t *testing.T) {
 	}
 }
 
+func TestLatePacketDoesNotEndTheDoubt(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.net.SetFate(func(from, _ string) []time.Duration {
+			if from == a {
+				return []time.Duration{0, 2 * time.Second}
+			}
+			return []time.Duration{0}
+		})
+		time.Sleep(250 * time.Millisecond)
+		r.isolate(b)
+		r.publish(1)
+		r.cutPower(a, b, c)
+		r.spoil(c, "message 0.")
+		r.isolate()
+		r.start(b, c)
+		time.Sleep(4 * time.Second)
+		r.start(a)
+		r.with(r.leader(), r.takeFrom)
+	})
+}
+
 func TestFollowerCopiesFromALeaderThatJoinedWhileItWasAway(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		r.stop(c)

@@ -86,7 +86,7 @@ func startReplica(n *Node, o commit.Opening) *replica {
 	r.applied.Store(o.Index)
 	r.mandate.epoch = time.Now()
 	if !o.Clean {
-		r.doubt.since = time.Now()
+		r.beginDoubt()
 	}
 	r.checkMember()
 	r.reckonKept()

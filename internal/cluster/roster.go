@@ -180,6 +180,18 @@ func (r *roster) hear(id uint64, s *peerpb.Standing) {
 	r.heard[id] = hearing{s, time.Now(), r.commit}
 }
 
+// challenges returns the last that was heard from each node.
+func (r *roster) challenges() (all []uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, h := range r.heard {
+		if c := h.GetChallenge(); c != 0 {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
 // from returns what was last heard from a node, and whether that was lately.
 func (r *roster) from(id uint64) (h hearing, reachable bool) {
 	r.mu.Lock()

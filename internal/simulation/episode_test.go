@@ -151,7 +151,7 @@ func (s *site) leaveBehind() {
 	s.start(m)
 }
 
-// change asks any node, as weir cluster does, and reports whether the change was confirmed.
+// change asks any node, as weir cluster does.
 func (s *site) change(req *weirv1.ChangeClusterRequest) (err error) {
 	node := s.nodeOn(s.anyone())
 	if node == nil {
@@ -163,8 +163,8 @@ func (s *site) change(req *weirv1.ChangeClusterRequest) (err error) {
 }
 
 // insist repeats a change until it is made, and mends all faults if the first try fails.
-func (s *site) insist(req *weirv1.ChangeClusterRequest) bool {
-	return s.await(fmt.Sprint("the change ", req), func() string {
+func (s *site) insist(req *weirv1.ChangeClusterRequest) {
+	s.await(fmt.Sprint("the change ", req), func() string {
 		if err := s.change(req); err != nil && (req.GetRemove() == "" || !errors.Is(err, api.ErrNotFound)) {
 			s.mend()
 			time.Sleep(time.Second)
@@ -181,13 +181,13 @@ func (s *site) handOver() {
 	}
 }
 
-func (s *site) add(m *machine) bool {
-	return s.insist(&weirv1.ChangeClusterRequest{Change: &weirv1.ChangeClusterRequest_Add{Add: m.address}})
+func (s *site) add(m *machine) {
+	s.insist(&weirv1.ChangeClusterRequest{Change: &weirv1.ChangeClusterRequest_Add{Add: m.address}})
 }
 
-func (s *site) remove(m *machine) bool {
+func (s *site) remove(m *machine) {
 	m.id = ""
-	return s.insist(&weirv1.ChangeClusterRequest{Change: &weirv1.ChangeClusterRequest_Remove{Remove: m.address}})
+	s.insist(&weirv1.ChangeClusterRequest{Change: &weirv1.ChangeClusterRequest_Remove{Remove: m.address}})
 }
 
 func (s *site) replace() {

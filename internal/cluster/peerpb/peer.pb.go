@@ -119,8 +119,12 @@ type Standing struct {
 	// It is about to stop.
 	Resigned       bool  `protobuf:"varint,10,opt,name=resigned,proto3" json:"resigned,omitempty"`
 	DiskTotalBytes int64 `protobuf:"varint,11,opt,name=disk_total_bytes,json=diskTotalBytes,proto3" json:"disk_total_bytes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A random number, new each time that it opens its files after an unclean stop.
+	Challenge uint64 `protobuf:"fixed64,12,opt,name=challenge,proto3" json:"challenge,omitempty"`
+	// The challenges that it has heard, which show that this was not sent before them.
+	Answers       []uint64 `protobuf:"fixed64,13,rep,packed,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
@@ -228,6 +232,20 @@ func (x *Standing) GetDiskTotalBytes() int64 {
 		return x.DiskTotalBytes
 	}
 	return 0
+}
+
+func (x *Standing) GetChallenge() uint64 {
+	if x != nil {
+		return x.Challenge
+	}
+	return 0
+}
+
+func (x *Standing) GetAnswers() []uint64 {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
 }
 
 // Request has one call.
@@ -853,7 +871,7 @@ const file_peer_proto_rawDesc = "" +
 	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12/\n" +
 	"\bstanding\x18\x04 \x01(\v2\x13.weir.peer.StandingR\bstanding\x12\x18\n" +
-	"\aremoved\x18\x05 \x01(\x06R\aremoved\"\x8b\x03\n" +
+	"\aremoved\x18\x05 \x01(\x06R\aremoved\"\xc3\x03\n" +
 	"\bStanding\x12'\n" +
 	"\x0fmembers_version\x18\x01 \x01(\x04R\x0emembersVersion\x12\x17\n" +
 	"\ahas_log\x18\x02 \x01(\bR\x06hasLog\x12\x1b\n" +
@@ -867,7 +885,9 @@ const file_peer_proto_rawDesc = "" +
 	"\x10copy_total_bytes\x18\t \x01(\x03R\x0ecopyTotalBytes\x12\x1a\n" +
 	"\bresigned\x18\n" +
 	" \x01(\bR\bresigned\x12(\n" +
-	"\x10disk_total_bytes\x18\v \x01(\x03R\x0ediskTotalBytes\"\xc5\x02\n" +
+	"\x10disk_total_bytes\x18\v \x01(\x03R\x0ediskTotalBytes\x12\x1c\n" +
+	"\tchallenge\x18\f \x01(\x06R\tchallenge\x12\x18\n" +
+	"\aanswers\x18\r \x03(\x06R\aanswers\"\xc5\x02\n" +
 	"\aRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12 \n" +
 	"\x03ask\x18\x02 \x01(\v2\x0e.weir.peer.AskR\x03ask\x12#\n" +
