@@ -42,6 +42,7 @@ type mockNode struct {
 	proxy           *faultnet.Proxy
 	listener        *server.Listener
 	frozen          atomic.Bool
+	alone           atomic.Bool // It answers as a server does that was started with no cluster.
 	sessions, calls atomic.Int64
 }
 
@@ -94,6 +95,10 @@ func (m *mockCluster) startNode(letter string) *mockNode {
 
 func (m *mockCluster) serve(n *mockNode, w http.ResponseWriter, r *http.Request) {
 	term, probe := m.term.Load(), r.URL.Path == wire.ReadyPath
+	if n.alone.Load() {
+		m.server.ServeHTTP(w, r)
+		return
+	}
 	if n.frozen.Load() || !probe && term != nil && term.leader.frozen.Load() {
 		<-m.thaw
 		return

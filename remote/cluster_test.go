@@ -175,6 +175,22 @@ func TestDialSaysWhatIsTheMatterWithEachNode(t *testing.T) {
 	})
 }
 
+func TestASingleServerAmongTheNodesIsNotUsedDuringAnElection(t *testing.T) {
+	onCluster(t, func(m *mockCluster) {
+		m.c.alone.Store(true)
+		m.term.Store(nil)
+		err := m.tryDial(allNodes, token)
+		m.wantErr(err, weir.ErrUnavailable, context.DeadlineExceeded)
+		if part := "c.test:1: it is not a node of a cluster"; err == nil || !strings.Contains(err.Error(), part) {
+			m.Errorf("the error is %q, want it to say %q", err, part)
+		}
+
+		m.a.kill() // As after weir cluster detach.
+		m.b.kill()
+		m.dial(allNodes)
+	})
+}
+
 func TestAListMayBeTheAddressesOfOneServer(t *testing.T) {
 	run(t, func(r *rig) {
 		r.mq = r.dialList("http://127.0.0.1:1,http://localhost:1", &r.front)

@@ -19,6 +19,7 @@ const headStart = 200 * time.Millisecond
 var (
 	errNoAnswer = errors.New("it did not answer")
 	errNoLeader = errors.New("it knows of no leader")
+	errStray    = errors.New("it is not a node of a cluster, though others in the list are; start it with --cluster, or take it out of the list")
 )
 
 // A search opens a session with the leader: directly if it is in the list, and
@@ -129,6 +130,11 @@ func (s *search) conclude() (*conn, error) {
 		s.abandon()
 		return nil, nil
 	}
+	if t.conn != nil && t.conn.node == "" && s.sawNode() { // It would confirm what the cluster never gets.
+		s.abandon()
+		s.failed[t.server] = errStray
+		return nil, nil
+	}
 	s.try = nil
 	t.cancel()
 	if c := t.conn; c != nil {
@@ -140,6 +146,15 @@ func (s *search) conclude() (*conn, error) {
 		return nil, t.failure
 	}
 	return nil, nil
+}
+
+func (s *search) sawNode() bool {
+	for _, seen := range s.seen {
+		if seen.node != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *search) allAnswered() bool {
