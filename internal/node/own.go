@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"net"
 
 	"github.com/weirmq/weir/internal/api"
@@ -27,7 +28,9 @@ func (b ownBroker) Dir() string { return b.dir }
 func (n *Node) dialLeader(ctx context.Context, _, _ string) (c net.Conn, err error) {
 	found := n.seek(ctx, func(w *way) bool {
 		if w.leaderAddress != "" {
-			c, err = n.cfg.Network.Dial(ctx, w.leaderAddress, peer.Own)
+			if c, err = n.cfg.Network.Dial(ctx, w.leaderAddress, peer.Own); err != nil {
+				err = fmt.Errorf("the leader at %s cannot be reached: %w", w.leaderAddress, err)
+			}
 		}
 		return c != nil
 	})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -87,10 +86,11 @@ func (s *socket) flush() error {
 }
 
 // Dial returns a connection that the node at address has accepted. ctx covers only the call.
+// Its errors leave it to the caller to name the node.
 func (n *Network) Dial(ctx context.Context, address string, lane Lane) (net.Conn, error) {
 	c, err := n.dial(ctx, address, lane)
 	if err != nil {
-		return nil, fmt.Errorf("the node at %s cannot be reached: %w", address, err)
+		return nil, err
 	}
 	return c, nil
 }
