@@ -25,17 +25,29 @@ FILE appears only once it is whole and on disk.
 
 Through a server it needs a token with admin on "*", if the server has tokens.
 With --data it changes nothing in the directory, and another program may be at
-work there meanwhile, except on Windows.`,
+work there meanwhile, except on Windows. If that is a node of a cluster, the
+backup is of the leader.`,
 		Example: `  weir backup monday.weir
   weir backup --data ./data - | zstd > monday.weir.zst`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			throughServer := a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
+				return a.backup(ctx, args[0], mq.Backup)
+			})
 			if a.data == "" {
-				return a.run(mustExist, func(ctx context.Context, mq broker, args []string) error {
-					return a.backup(ctx, args[0], mq.Backup)
-				})(cmd, args)
+				return throughServer(cmd, args)
 			}
 			if err := a.checkDirectory(mustExist); err != nil {
 				return err
+			}
+			if isNodes(a.data) { // Only the leader is sure to have all that was confirmed.
+				if a.probeHolder(cmd.Context()) == nil {
+					err := throughServer(cmd, args)
+					if errors.As(err, new(leaderlessError)) {
+						err = fmt.Errorf("%w; to back up only what this node has, stop it first", err)
+					}
+					return err
+				}
+				notef("No running node answers in %s, so this is a backup of its own copy, which may lack messages that its cluster has confirmed.", a.data)
 			}
 			return a.backup(cmd.Context(), args[0], func(ctx context.Context, w io.Writer, progress func(weir.Progress)) error {
 				return embedded.Backup(ctx, a.data, w, progress)

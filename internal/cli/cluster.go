@@ -82,11 +82,9 @@ func (a *app) onNodes(do func(ctx context.Context, n nodes, args []string) error
 			return err
 		}
 		if a.data != "" {
-			probe, err := a.dialHolder(cmd.Context(), "", "")
-			if err != nil {
+			if err := a.probeHolder(cmd.Context()); err != nil {
 				return fmt.Errorf("no running node answers in %s (%w); use --server", a.data, err)
 			}
-			_ = probe.Close() // Nothing was sent.
 		}
 		return do(cmd.Context(), n, args)
 	}

@@ -79,7 +79,7 @@ Adding a node again changes nothing.`,
 			}
 			if !roster.Joined(roster.Find(view, address)) {
 				notef("If it is not running yet, start it with an empty directory, and the config and %s of the others:", config.ClusterSecretVariable)
-				notef("  weir serve --data DIR --listen %s --cluster %s", shellWord(address), strings.Join(addresses(view), ","))
+				notef("  weir serve --data DIR --listen %s --cluster %s", shellWord(address), shellWord(strings.Join(addresses(view), ",")))
 			}
 			switch {
 			case wait:

@@ -24,13 +24,20 @@ func (a *app) dialHolder(ctx context.Context, _, _ string) (net.Conn, error) {
 	return control.Dial(ctx, a.data)
 }
 
+// probeHolder returns nil if a program answers in the directory.
+func (a *app) probeHolder(ctx context.Context) error {
+	probe, err := a.dialHolder(ctx, "", "")
+	if err == nil {
+		_ = probe.Close() // Nothing was sent.
+	}
+	return err
+}
+
 // reachHolder connects to the program that has the directory open. It returns locked if that runs no monitor.
 func (a *app) reachHolder(ctx context.Context, opts []weir.Option, locked error) (*weir.Client, error) {
 	for try := 1; ; try++ {
-		probe, err := a.dialHolder(ctx, "", "")
-		switch {
+		switch err := a.probeHolder(ctx); {
 		case err == nil:
-			_ = probe.Close() // Nothing was sent.
 			if err := a.awaitHoldersLeader(ctx); err != nil {
 				return nil, err
 			}

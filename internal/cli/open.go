@@ -16,6 +16,8 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/disk"
 	"github.com/weirmq/weir/internal/syntax"
 )
 
@@ -83,6 +85,12 @@ func mayHoldBroker(dir string) bool {
 		_, err := os.Stat(filepath.Join(dir, name))
 		return !errors.Is(err, fs.ErrNotExist)
 	})
+}
+
+// isNodes reports whether dir is that of a cluster's node. One that cannot be read fails when it is used.
+func isNodes(dir string) bool {
+	member, _ := datadir.Has(disk.OS, dir, datadir.NodeName)
+	return member
 }
 
 // An action is the work of a command.

@@ -30,9 +30,14 @@ repair would lose to it, and exits 1 if any needs a repair.`,
 			case r.Sound:
 				return a.result(r, "The directory is sound, with %s.", counted(r.Intact, "message"))
 			}
+			cure := "restore a backup, or run weir repair"
+			if isNodes(a.data) {
+				cure = "if the rest of its cluster is serving, move it aside and start the node with an empty one, which loses nothing; " +
+					"if the cluster is gone for good, run weir cluster detach and then weir repair"
+			}
 			return errors.Join(
 				a.result(r, "A repair would keep %s and lose %s.%s", counted(r.Intact, "message"), lossCount(r), redelivery(r)),
-				a.out.Flush(), errors.New("the directory is damaged; restore a backup, or run weir repair"))
+				a.out.Flush(), errors.New("the directory is damaged; "+cure))
 		},
 	}
 }
