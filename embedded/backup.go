@@ -23,6 +23,8 @@ import (
 // Another program may have it open and go on working, except on Windows, where
 // that is [weir.ErrLocked]. The disk that it frees meanwhile comes back at the end.
 //
+// The directory of a cluster's node may lack the last that its cluster confirmed.
+//
 // It holds every segment open, and works in [os.TempDir]. progress may be nil.
 func Backup(ctx context.Context, dir string, w io.Writer, progress func(weir.Progress)) error {
 	if runtime.GOOS == "windows" { // A broker could not delete or replace a file that is open here.

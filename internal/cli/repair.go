@@ -74,7 +74,9 @@ func (a *app) examine(ctx context.Context, run func(context.Context, string, fun
 	}
 	progress, stop := showStages()
 	r, err := run(ctx, dir, progress)
-	if stop(); err != nil || a.json {
+	if stop(); errors.Is(err, weir.ErrLocked) { // Its usual cure, to share the directory, is no use here.
+		return nil, fmt.Errorf("%s is open in another program; stop that first", dir)
+	} else if err != nil || a.json {
 		return r, err
 	}
 	for _, f := range r.Faults {
