@@ -77,7 +77,7 @@ func caller(c net.Conn, all []*node) (party, bool) {
 	if err != nil {
 		return 0, false
 	}
-	sockets, _ := proc.NetTCP()
+	sockets, _ := proc.NetTCP() //nolint:staticcheck // Netlink is faster, which a few connections do not need.
 	from, to := c.RemoteAddr().(*net.TCPAddr), c.LocalAddr().(*net.TCPAddr)
 	for _, s := range sockets {
 		if int(s.LocalPort) != from.Port || int(s.RemPort) != to.Port || !s.RemAddr.Equal(to.IP) {
