@@ -1,11 +1,14 @@
 package index
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"sync/atomic"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/weirmq/weir/internal/api"
 )
@@ -27,6 +30,10 @@ func newFault() *fault { return &fault{happened: make(chan struct{})} }
 
 // set records err, unless it is nil or not the first.
 func (f *fault) set(err error) {
+	// Pebble does not announce all the damage that it meets.
+	if err != nil && pebble.IsCorruptionError(err) && !errors.Is(err, api.ErrCorrupt) {
+		err = corrupt("a table", err)
+	}
 	if err != nil && f.first.CompareAndSwap(nil, &failure{fmt.Errorf("index: %w", err), time.Now()}) {
 		close(f.happened)
 	}
