@@ -104,9 +104,9 @@ func (r *replica) handOver(heir uint64) {
 }
 
 func (r *replica) logLeader(status *raft.BasicStatus) {
-	switch {
-	case status.Lead == r.leader:
-	case status.Lead == raft.None:
+	switch status.Lead {
+	case r.leader:
+	case raft.None:
 		r.node.log.Info("weir's cluster has lost its leader", "term", status.GetTerm())
 	default:
 		r.node.log.Info("weir's cluster has a leader", "leader", r.addressOf(status.Lead), "term", status.GetTerm(), "this_node", status.Lead == r.id)

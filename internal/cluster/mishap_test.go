@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"math"
 	"path"
 	"strings"
 	"sync"
@@ -188,12 +189,7 @@ func TestCopyGoesOnFromTheSameNodeAfterABreak(t *testing.T) {
 		r.stop(c)
 		var created atomic.Int64
 		r.machines[c].fs = disk.NewMem(1 << 30)
-		r.machines[c].fs.SetHook(func(op disk.Op) error {
-			if op.Kind == disk.OpCreate && strings.Contains(op.Path, "log.incoming") && strings.HasSuffix(op.Path, ".seg") {
-				created.Add(1)
-			}
-			return nil
-		})
+		r.countCopied(c, &created, math.MaxInt64)
 		r.net.SetFate(func(_, _ string) []time.Duration { return []time.Duration{10 * time.Millisecond} })
 		r.start(c)
 		r.await("half", func() bool { return created.Load() > 15 })

@@ -129,7 +129,7 @@ func (r *replica) changeMembers(e *raftpb.Entry) error {
 	if err := r.store.identity.remember(e.GetIndex()); err != nil {
 		return err
 	}
-	r.store.members, r.probing = members, true // Until the others hear of the commit, they count the old majority.
+	r.store.members = members
 	for _, change := range changesBetween(old, members) {
 		r.raft.ApplyConfChange(&raftpb.ConfChangeV2{Changes: []*raftpb.ConfChangeSingle{change}})
 		r.logChange(change, cmp.Or(members.ByID(change.GetNodeId()), old.ByID(change.GetNodeId())).GetAddress())

@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"bytes"
 	"errors"
+	"math"
 	"path"
 	"strings"
 	"sync"
@@ -201,29 +202,31 @@ func TestFollowerBehindTheLogCopiesAndKeepsItsID(t *testing.T) {
 	})
 }
 
+// countCopied counts the segments that a machine is sent, and fails its writes past a limit.
+func (r *rig) countCopied(address string, created *atomic.Int64, limit int64) {
+	r.machines[address].fs.SetHook(func(op disk.Op) error {
+		if op.Kind == disk.OpCreate && strings.Contains(op.Path, "log.incoming") && strings.HasSuffix(op.Path, ".seg") {
+			created.Add(1)
+		}
+		if op.Kind == disk.OpWrite && created.Load() > limit {
+			return syscall.EIO
+		}
+		return nil
+	})
+}
+
 func TestCopyResumesAfterARestart(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		r.publish(300)
 		r.stop(c)
 		var created atomic.Int64
-		count := func(op disk.Op) error {
-			if op.Kind == disk.OpCreate && strings.Contains(op.Path, "log.incoming") && strings.HasSuffix(op.Path, ".seg") {
-				created.Add(1)
-			}
-			return nil
-		}
 		r.machines[c].fs = disk.NewMem(1 << 30)
-		r.machines[c].fs.SetHook(func(op disk.Op) error {
-			if created.Load() > 15 && op.Kind == disk.OpWrite {
-				return syscall.EIO
-			}
-			return count(op)
-		})
+		r.countCopied(c, &created, 15)
 		r.start(c)
 		r.awaitProblem(c, "input/output error")
 		r.cutPower(c)
 		created.Store(0)
-		r.machines[c].fs.SetHook(count)
+		r.countCopied(c, &created, math.MaxInt64)
 		r.start(c)
 		r.awaitVoters(3)
 		names, _ := r.machines[r.leader()].fs.List(dir + "/log")

@@ -28,7 +28,8 @@ func (t *timeline) add(index uint64, at time.Time) {
 		}
 		samples = slices.Delete(samples, half/2, half)
 	}
-	*t = append(samples, sample{index, at})
+	samples = append(samples, sample{index, at})
+	*t = samples
 }
 
 // age returns at least how long before now an entry was committed.

@@ -1,3 +1,4 @@
+// Package logpb is the commands of the log other than publishes and settles.
 package logpb
 
 // Voters returns the IDs of the members that vote.
