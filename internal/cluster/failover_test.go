@@ -9,6 +9,45 @@ import (
 	"github.com/weirmq/weir/internal/api"
 )
 
+const longestElection = 2100 * time.Millisecond
+
+func TestLeaderThatHearsNothingIsReplacedAsSoonAsItGivesUp(t *testing.T) {
+	inCluster(t, func(r *rig) {
+		r.publish(1)
+		r.net.SetFate(func(_, to string) []time.Duration {
+			if to == a {
+				return nil
+			}
+			return []time.Duration{0}
+		})
+		began := time.Now()
+		if r.publish(1, a); time.Since(began) > 1700*time.Millisecond {
+			r.Errorf("the next leader took %v", time.Since(began))
+		}
+	})
+}
+
+func TestFollowerThatRestartsElectsNoRivalToALeaderThatItHasJustAnswered(t *testing.T) {
+	for range 10 { // The other's tries at an election fall at random.
+		inCluster(t, func(r *rig) {
+			r.net.SetFate(func(from, to string) []time.Duration {
+				if from != c && to != c {
+					return nil
+				}
+				return []time.Duration{0}
+			})
+			time.Sleep(5 * time.Second)
+			r.stop(c)
+			r.isolate(a)
+			r.start(c)
+			if time.Sleep(850 * time.Millisecond); r.view(b).GetLeader() != "" {
+				r.Errorf("%s leads already", r.view(b).GetLeader())
+			}
+			r.leader(a)
+		})
+	}
+}
+
 func TestLeaderThatIsCutOffConfirmsNothing(t *testing.T) {
 	inCluster(t, func(r *rig) {
 		r.publish(3)
@@ -21,7 +60,7 @@ func TestLeaderThatIsCutOffConfirmsNothing(t *testing.T) {
 				r.Errorf("after %v it gave %v", took, err)
 			}
 			r.publish(3, old)
-			if took := time.Since(began); took > 2500*time.Millisecond {
+			if took := time.Since(began); took > 2*longestElection { // The vote may split.
 				r.Errorf("the next leader took %v", took)
 			}
 			r.isolate()

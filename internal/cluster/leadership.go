@@ -73,12 +73,24 @@ func (r *replica) reviewLeadership() error {
 		}
 	case t.number == 0 && status.LeadTransferee == raft.None:
 		// The broker has given up this term, and leases are told apart by term, so it needs another.
+		r.callElection(status.GetTerm())
 		return r.startRaft()
 	case t.heir != 0 && r.handed+1 == t.next:
 		r.follow()
 		r.raft.TransferLeader(t.heir)
 	}
 	return nil
+}
+
+// callElection has the follower that is furthest along stand at once. Those that still hear this node would wait a whole timeout.
+func (r *replica) callElection(term uint64) {
+	var heir, match uint64
+	r.raft.WithProgress(func(id uint64, kind raft.ProgressType, p tracker.Progress) {
+		if id != r.id && kind == raft.ProgressTypePeer && p.Match >= match {
+			heir, match = id, p.Match
+		}
+	})
+	r.send(&raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: new(r.id), To: &heir, Term: &term})
 }
 
 func (r *replica) lead(last lastEntry) {

@@ -26,6 +26,12 @@ type mandate struct {
 // Unrivalled implements commit.Replica.
 func (r *replica) Unrivalled() bool { return int64(r.mandate.now()) < r.mandate.until.Load() }
 
+// mayOweMandate reports whether a vote must wait, since this node may have answered a heartbeat just before it
+// started. A candidate that the leader itself has named says so in the context.
+func (r *replica) mayOweMandate(request *raftpb.Message) bool {
+	return len(request.GetContext()) == 0 && r.mandate.now() < r.node.ticks(mandateTicks)
+}
+
 func (m *mandate) now() time.Duration { return time.Since(m.epoch) }
 
 func (m *mandate) stamp(heartbeat *raftpb.Message) {

@@ -133,7 +133,7 @@ func TestLeaderWhoseBrokerIsStuckIsReplaced(t *testing.T) {
 			began := time.Now()
 			r.publish(3, a)
 			took := time.Since(began)
-			if time.Sleep(1600*time.Millisecond - took); took > 3*time.Second || r.machines[a].node.Role().Broker != nil {
+			if time.Sleep(1600*time.Millisecond - took); took > 2*longestElection || r.machines[a].node.Role().Broker != nil {
 				r.Errorf("after %v the old leader is %+v", took, r.machines[a].node.Role())
 			}
 		})

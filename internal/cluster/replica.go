@@ -261,7 +261,7 @@ func (r *replica) step(m received) error {
 		}
 		return nil
 	case raftpb.MsgVote, raftpb.MsgPreVote:
-		if !r.mayElect(lastEntry{m.GetLogTerm(), m.GetIndex()}) {
+		if !r.mayElect(lastEntry{m.GetLogTerm(), m.GetIndex()}) || r.mayOweMandate(m.Message) {
 			return nil
 		}
 	case raftpb.MsgTimeoutNow:
