@@ -12,6 +12,9 @@ import (
 	"github.com/weirmq/weir/internal/disk"
 )
 
+// shortStall is too short for a cluster's leader to hold deliveries back until it has heard from the others again.
+const shortStall = 500 * time.Millisecond
+
 // stallSyncs makes every fsync wait until release is called.
 func (h *harness) stallSyncs() (release func()) {
 	sleep(time.Second) // For any write that is under way.
@@ -52,7 +55,7 @@ func TestAPublishIsConfirmedAndDeliveredOnlyAfterTheSync(t *testing.T) {
 		c := q.consume(succeed)
 		release := q.stallSyncs()
 		publish := q.startPublish("a")
-		sleep(time.Second)
+		sleep(shortStall)
 		publish.wantWaiting()
 		c.wantRan()
 		release()
@@ -79,7 +82,7 @@ func TestAnAckAndASettingAreConfirmedOnlyAfterTheSync(t *testing.T) {
 func TestAContextThatEndsDuringTheWriteLeavesTheOutcomeUnknown(t *testing.T) {
 	run(t, func(q *queue) {
 		release := q.stallSyncs()
-		hurried, cancel := context.WithTimeout(q.ctx, time.Second)
+		hurried, cancel := context.WithTimeout(q.ctx, shortStall)
 		defer cancel()
 		_, err := q.Publish(hurried, q.topic, message("a", dedup("a")))
 		q.wantErr(err, weir.ErrOutcomeUnknown, context.DeadlineExceeded)
