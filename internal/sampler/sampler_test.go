@@ -114,7 +114,7 @@ func TestAGapInSeqRaisesAnAlertUntilItIsFilled(t *testing.T) {
 		for _, seq := range []uint64{2, 1} {
 			_, err := mq.Publish(t.Context(), "orders", weir.Message{Key: "k", Seq: seq})
 			must(t, err)
-			time.Sleep(16 * time.Minute)
+			time.Sleep(16*time.Minute + time.Second) // Not so that a sample falls while the messages are being freed.
 			if all := s.Alerts(); len(all) != 1 || all[0].Rule != "blocked_message" || all[0].Firing() != (seq == 2) {
 				t.Errorf("after Seq %d, got %+v", seq, all)
 			}
