@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -12,8 +11,6 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
-
-	"github.com/weirmq/weir"
 )
 
 // A message is known by its number, which is its body.
@@ -47,16 +44,6 @@ const (
 	unknown   outcome = "unknown"
 	refused   outcome = "refused"
 )
-
-func outcomeOf(err error) outcome {
-	switch {
-	case err == nil:
-		return confirmed
-	case errors.Is(err, weir.ErrOutcomeUnknown):
-		return unknown
-	}
-	return refused
-}
 
 // An event is a call that a client made, with the times of its start and its end.
 type event struct {

@@ -264,3 +264,13 @@ func (l *load) check() {
 		l.must(porcupine.VisualizePath(model, info, filepath.Join(l.ArtifactDir(), fmt.Sprintf("line-%d.html", i))))
 	}
 }
+
+func outcomeOf(err error) outcome {
+	switch {
+	case err == nil:
+		return confirmed
+	case errors.Is(err, weir.ErrOutcomeUnknown):
+		return unknown
+	}
+	return refused
+}
