@@ -67,6 +67,7 @@ func writeGolden(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := sample.Aged(t)
 		s.Clients()
+		s.Router()
 		time.Sleep(time.Minute)
 		s.Round()
 		synctest.Wait()

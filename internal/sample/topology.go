@@ -37,6 +37,18 @@ func (s *Sample) declare() {
 	}
 }
 
+// Router adds an AMQP server that is running, with a queue that lasts only as long.
+func (s *Sample) Router() {
+	queue := &weirv1.DeclaredQueue{Topic: "host/replies", Id: 8, TransientOn: "run", Prefix: "host/"}
+	for _, req := range []*weirv1.ChangeTopologyRequest{
+		{Change: &weirv1.ChangeTopologyRequest_DeclareQueue{DeclareQueue: &weirv1.DeclareQueue{Queue: queue}}},
+		{Change: &weirv1.ChangeTopologyRequest_Join{Join: &weirv1.Router{Name: "node", Run: "run"}}},
+	} {
+		_, err := s.Admin().ChangeTopology(s.t.Context(), req)
+		Must(s.t, err)
+	}
+}
+
 // requeue leaves a message that was routed to a queue and a missing topic, and has been requeued.
 func (s *Sample) requeue() {
 	routed := s.Batch("jobs,missing", api.Message{Opaque: []byte("properties")})
